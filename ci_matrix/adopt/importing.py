@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ci_matrix.adopt import emitting
-from ci_matrix.adopt.circleci.config import Config
 from ci_matrix.adopt.data import table
 from ci_matrix.adopt.folding.matrices import Matrices
-from ci_matrix.adopt.github.workflow import read_workflow
 from ci_matrix.adopt.model import Combination, Source, SourceJob, Step
 from ci_matrix.adopt.writing import Destination, Written
 from ci_matrix.errors import BadFileError, Problem, UsageError, count_of
 from ci_matrix.files import Folder, refusal
 from ci_matrix.matrix.job import UNTRANSLATED
 from ci_matrix.matrix.reading.document import Table, Text, read_document
+from ci_matrix.providers.circleci.importer.config import Config
+from ci_matrix.providers.github.importer.workflow import read_workflow
 
 _LAST = (10**6,)
 

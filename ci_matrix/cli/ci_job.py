@@ -11,9 +11,10 @@ import click
 from msgspec.structs import replace
 
 from ci_matrix import git
-from ci_matrix.cli.running.signals import stop_on_signals
-from ci_matrix.cli.running.streams import Display
-from ci_matrix.cli.running.summary import printable, verdict
+from ci_matrix.cancellation import Stop, StoppedError
+from ci_matrix.cli.display.run_summary import printable, verdict
+from ci_matrix.cli.display.streams import Display
+from ci_matrix.cli.signals import stop_on_signals
 from ci_matrix.errors import CheckFailedError, MachineError, UsageError
 from ci_matrix.matrix.decide import Situation, decide
 from ci_matrix.matrix.job import Job
@@ -27,7 +28,6 @@ from ci_matrix.runner.run import run_alone
 from ci_matrix.runner.session import Session
 from ci_matrix.runner.settings import Settings
 from ci_matrix.runner.steps import Origin
-from ci_matrix.runner.stop import Stop, StoppedError
 
 _EXIT_CODES = {
     Status.PASSED: 0,

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from ci_matrix.cli.display.output import note
 from ci_matrix.cli.options import pass_plan
-from ci_matrix.cli.output import note
-from ci_matrix.cli.remote import Remote, connect
+from ci_matrix.cli.remote_options import Remote, connect
 from ci_matrix.matrix.plan import Plan
 
 event_option = click.option(
@@ -30,9 +30,9 @@ def comment_command(plan: Plan, path: Path) -> None:
     Example:
       ci-matrix ci comment --event event.json
     """
+    from ci_matrix.providers.github.api import event, pulls
+    from ci_matrix.remote.errors import NoRunError
     from ci_matrix.report.build import build_report
-    from ci_matrix.services.errors import NoRunError
-    from ci_matrix.services.github import event, pulls
 
     run = event.read(path).workflow_run
     numbers = pulls.of_run(connect(plan).github, run) if run else []
@@ -55,7 +55,6 @@ def answer_command(plan: Plan, path: Path) -> None:
     Example:
       ci-matrix ci answer --event event.json
     """
-    from ci_matrix.services import bot
-    from ci_matrix.services.github import event
+    from ci_matrix.providers.github.api import bot, event
 
     note([bot.answer(connect(plan), event.read(path))])

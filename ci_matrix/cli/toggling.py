@@ -6,8 +6,8 @@ import click
 from filelock import FileLock
 from msgspec.structs import replace
 
-from ci_matrix.cli.drift import show_written
-from ci_matrix.cli.output import note
+from ci_matrix.cli.display.drift import show_written
+from ci_matrix.cli.display.output import note
 from ci_matrix.errors import BadFileError, Problem, UsageError
 from ci_matrix.files import Folder, state_folder, write_atomically
 from ci_matrix.matrix import lint

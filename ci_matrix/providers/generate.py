@@ -12,7 +12,8 @@ from ci_matrix.files import Folder, write_atomically
 from ci_matrix.matrix import lint
 from ci_matrix.matrix.decide import cover_savings
 from ci_matrix.matrix.plan import Plan
-from ci_matrix.providers import circleci, github
+from ci_matrix.providers.circleci import render as circleci
+from ci_matrix.providers.github import render as github
 from ci_matrix.providers.graph import graphs, left_out_notes
 from ci_matrix.providers.rendering import MARK, Rendering
 from ci_matrix.providers.templating import Templates

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ci_matrix.cancellation import StoppedError
 from ci_matrix.errors import CheckFailedError, MachineError, UsageError
 from ci_matrix.matrix.decide import Cause, Decision, State, decide, with_needs
 from ci_matrix.matrix.job import Job
@@ -12,7 +13,6 @@ from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
 from ci_matrix.records import history
 from ci_matrix.records.run import JobRecord, RunRecord, Status
-from ci_matrix.runner.stop import StoppedError
 
 
 class Agenda(Struct, frozen=True, kw_only=True):

@@ -9,10 +9,10 @@ from ci_matrix.files import DOWNLOADS, STATE_FOLDER
 from ci_matrix.records import history
 from ci_matrix.runner import reuse
 from ci_matrix.runner.places import PROJECT_LABEL, RUN_LABEL, project_id, try_lock, user_folder
-from ci_matrix.runner.workspace import disk
+from ci_matrix.workspace import disk
 
 if TYPE_CHECKING:
-    from ci_matrix.runner.engine.connection import Engine
+    from ci_matrix.machines.docker.connection import Engine
 
 SOURCES = "sources.tar"
 KEPT_RUNS = 30
@@ -48,9 +48,9 @@ def prune_runs(root: Path) -> None:
 
 
 def remove_orphans(root: Path, engine: "Engine") -> Freed:
-    from ci_matrix.runner.engine.container import remove
+    from ci_matrix.machines.docker.container import remove
 
-    with engine.faults("list containers"):
+    with engine.translate_errors("list containers"):
         found = engine.api.containers(all=True, filters=_ours(root))
     runs = history.runs_folder(root)
     orphans = [c for c in found if not history.is_running(runs / c["Labels"].get(RUN_LABEL, "-"))]
@@ -66,7 +66,7 @@ def remove_images(root: Path, engine: "Engine") -> Freed:
 
     removed = 0
     layers: dict[str, int] = {}
-    with engine.faults("remove images"):
+    with engine.translate_errors("remove images"):
         for image in [] if is_busy(root) else engine.api.images(filters=_ours(root)):
             if not (names := _our_names(image)):
                 continue

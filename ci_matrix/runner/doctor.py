@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ci_matrix import git
 from ci_matrix.errors import MachineError, abridge, count_of
+from ci_matrix.machines.docker.images.image import look_up
+from ci_matrix.machines.docker.images.recipe import Recipe
+from ci_matrix.machines.gpus import finding
 from ci_matrix.matrix.job import Gpu, ImageBuild, Job
 from ci_matrix.matrix.plan import Plan
-from ci_matrix.runner.gpus import finding
-from ci_matrix.runner.images.image import look_up
-from ci_matrix.runner.images.recipe import Recipe
 from ci_matrix.runner.places import PROJECT_LABEL, RUN_LABEL, project_id
 
 if TYPE_CHECKING:
-    from ci_matrix.runner.engine.connection import Engine
+    from ci_matrix.machines.docker.connection import Engine
 
 TIGHT_DISK, FULL_DISK = 10e9, 0.5e9  # bytes free
 _GPU_REMEDIES = {
@@ -39,7 +39,7 @@ class Finding(NamedTuple):
 
 
 def examine(root: Path, plan: Plan | None) -> Iterator[Finding]:
-    from ci_matrix.runner.engine.connection import connect
+    from ci_matrix.machines.docker.connection import connect
 
     jobs = list(plan.jobs.values()) if plan else []
     try:

@@ -6,16 +6,16 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from ci_matrix.machines.docker.images.recipe import repository
+from ci_matrix.machines.docker.options import IDLE, Options
+from ci_matrix.machines.gpus.access import KFD, VISIBLE, Access
 from ci_matrix.matrix.job import Gpu, ImageBuild, Job
 from ci_matrix.runner import steps
 from ci_matrix.runner.agenda import Agenda
-from ci_matrix.runner.engine.options import IDLE, Options
-from ci_matrix.runner.gpus.access import KFD, VISIBLE, Access
-from ci_matrix.runner.images.recipe import repository
 from ci_matrix.runner.places import digest
 from ci_matrix.runner.settings import Settings
 from ci_matrix.runner.steps import Origin
-from ci_matrix.runner.workspace.globs import Glob, starts
+from ci_matrix.workspace.globs import Glob, starts
 
 _ENV = "/tmp/ci-matrix.env"
 _PREAMBLE = """\

@@ -9,17 +9,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ci_matrix.cancellation import StoppedError
 from ci_matrix.errors import CheckFailedError, MachineError
+from ci_matrix.machines.sandbox import Sandbox, UnfitError
 from ci_matrix.matrix.job import Job
 from ci_matrix.records.run import JobRecord, Status, Try
 from ci_matrix.runner import reuse, steps
 from ci_matrix.runner.log import Log
 from ci_matrix.runner.provision import Provision
-from ci_matrix.runner.sandbox import Sandbox, UnfitError
 from ci_matrix.runner.session import Session
 from ci_matrix.runner.stepping import run_steps
-from ci_matrix.runner.stop import StoppedError
-from ci_matrix.runner.workspace import outputs
+from ci_matrix.workspace import outputs
 
 ARTIFACT = "artifacts.tar"
 FAULTS = (StoppedError, CheckFailedError, MachineError, OSError, tarfile.TarError)

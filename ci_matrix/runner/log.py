@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from ci_matrix.masking import Masker
 from ci_matrix.records.run import StepRecord
-from ci_matrix.runner.masking import Masker
 from ci_matrix.runner.observer import Observer
 
 

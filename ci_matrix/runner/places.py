@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from filelock import BaseFileLock, FileLock, Timeout
 
-from ci_matrix.runner.stop import POLL_SECONDS, Stop
+from ci_matrix.cancellation import POLL_SECONDS, Stop
 
 PROJECT_LABEL = "ci-matrix.project"
 RUN_LABEL = "ci-matrix.run"

@@ -8,19 +8,19 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from ci_matrix.errors import CiMatrixError, MachineError, count_of
+from ci_matrix.machines.docker.images.image import Image
+from ci_matrix.machines.gpus import finding
+from ci_matrix.machines.gpus.access import VISIBLE, Device, access
+from ci_matrix.machines.gpus.leases import lease
+from ci_matrix.machines.host.sandbox import HostSandbox
+from ci_matrix.machines.sandbox import Contents, Sandbox, UnfitError
 from ci_matrix.matrix.job import Gpu, Job
 from ci_matrix.runner import cleaning, steps
-from ci_matrix.runner.gpus import finding
-from ci_matrix.runner.gpus.access import VISIBLE, Device, access
-from ci_matrix.runner.gpus.leases import lease
-from ci_matrix.runner.host import HostSandbox
-from ci_matrix.runner.images.image import Image
 from ci_matrix.runner.log import Log
 from ci_matrix.runner.places import JOB_LABEL, digest, folder_name, user_folder
 from ci_matrix.runner.retrying import retrying
-from ci_matrix.runner.sandbox import Contents, Sandbox, UnfitError
 from ci_matrix.runner.session import Session
-from ci_matrix.runner.workspace import artifacts
+from ci_matrix.workspace import artifacts
 
 
 class Provision:
@@ -106,7 +106,7 @@ class Provision:
         control = dict(steps.control_files(job, sandbox.workspace, sandbox.control))
         env = steps.sandbox_variables(sandbox.control, sandbox.cpus)
         if image and (lending := session.settings.lending).to_steps and lending.ca_bundle:
-            from ci_matrix.runner.images.lending import for_steps
+            from ci_matrix.machines.docker.images.ca_bundle import for_steps
 
             files, pointers = for_steps(lending.ca_bundle, sandbox.control)
             control, env = control | files, env | pointers
@@ -133,9 +133,9 @@ class Provision:
         return cache.exists()
 
     def _container(self, image: Image, gpus: list[Device]) -> Sandbox:
-        from ci_matrix.runner.engine.container import Container
-        from ci_matrix.runner.engine.options import Options
-        from ci_matrix.runner.engine.sandbox import ContainerSandbox
+        from ci_matrix.machines.docker.container import Container
+        from ci_matrix.machines.docker.options import Options
+        from ci_matrix.machines.docker.sandbox import ContainerSandbox
 
         session, job, engine = self._session, self._job, self._session.engine
         keep_groups = engine.is_podman and engine.has_security("rootless")

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from ci_matrix.cancellation import Stop
+from ci_matrix.machines.sandbox import TransientError
 from ci_matrix.runner.log import Log
-from ci_matrix.runner.sandbox import PassingError
-from ci_matrix.runner.stop import Stop
 
 T = TypeVar("T")
 PAUSES = (0.5, 2)  # seconds
@@ -15,7 +15,7 @@ def retrying(work: Callable[[], T], log: Log, stop: Stop) -> T:
     for pause in PAUSES:
         try:
             return work()
-        except PassingError as error:
+        except TransientError as error:
             stop.check()
             log.note(f"{error}; trying again")
             stop.sleep(pause)

@@ -13,7 +13,7 @@ from ci_matrix.matrix.job import Job
 from ci_matrix.records import history
 from ci_matrix.records.run import JobRecord, Status
 from ci_matrix.runner.places import digest
-from ci_matrix.runner.workspace import artifacts
+from ci_matrix.workspace import artifacts
 
 _NO_INPUTS = ("at", "origins", "pipelines", "paths", "runner", "unstable", "after", "after_base")
 _SHELL_STATE = ("_", "PWD", "OLDPWD", "SHLVL")

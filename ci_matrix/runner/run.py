@@ -8,7 +8,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ci_matrix import git
+from ci_matrix.cancellation import INTERRUPTION
 from ci_matrix.errors import CheckFailedError, MachineError
+from ci_matrix.machines.gpus.finding import NoGpuError
+from ci_matrix.machines.sandbox import Terminal
 from ci_matrix.matrix.decide import Situation
 from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.plan import Plan
@@ -17,13 +20,10 @@ from ci_matrix.records.run import JobRecord, RunRecord, Status
 from ci_matrix.runner import steps
 from ci_matrix.runner.agenda import Agenda
 from ci_matrix.runner.execution import Execution, blank_record
-from ci_matrix.runner.gpus.finding import NoGpuError
 from ci_matrix.runner.provision import Provision
-from ci_matrix.runner.sandbox import Terminal
 from ci_matrix.runner.scheduler import Scheduler
 from ci_matrix.runner.session import Session
 from ci_matrix.runner.steps import Origin
-from ci_matrix.runner.stop import INTERRUPTION
 
 UNFINISHED = f"it had not ended when {INTERRUPTION}"
 

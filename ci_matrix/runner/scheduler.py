@@ -8,12 +8,12 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from ci_matrix.cancellation import background
 from ci_matrix.matrix.job import Gpu, Job
 from ci_matrix.records.run import JobRecord, Status
 from ci_matrix.runner.agenda import Agenda
 from ci_matrix.runner.execution import Execution, blank_record
 from ci_matrix.runner.session import Session
-from ci_matrix.runner.stop import background
 
 MEMORY_PER_JOB = 2 * 2**30
 MOST_AT_ONCE = 8  # by default; the jobs' own builds are parallel too

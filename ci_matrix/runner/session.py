@@ -12,26 +12,26 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from ci_matrix import git
+from ci_matrix.cancellation import Stop, background
 from ci_matrix.errors import MachineError
 from ci_matrix.files import state_folder
+from ci_matrix.machines.gpus.access import Device
 from ci_matrix.matrix.job import Gpu, Job
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.records import history
 from ci_matrix.records.run import JobRecord, RunRecord
 from ci_matrix.runner import cleaning, reuse
-from ci_matrix.runner.gpus.access import Device
 from ci_matrix.runner.log import Log
 from ci_matrix.runner.observer import Observer
 from ci_matrix.runner.places import PROJECT_LABEL, RUN_LABEL, folder_name, project_id
 from ci_matrix.runner.settings import Settings
 from ci_matrix.runner.steps import Origin
-from ci_matrix.runner.stop import Stop, background
-from ci_matrix.runner.workspace import disk
-from ci_matrix.runner.workspace.sources import snapshot
+from ci_matrix.workspace import disk
+from ci_matrix.workspace.sources import snapshot
 
 if TYPE_CHECKING:
-    from ci_matrix.runner.engine.connection import Engine
-    from ci_matrix.runner.images.store import Images
+    from ci_matrix.machines.docker.connection import Engine
+    from ci_matrix.machines.docker.images.store import Images
 
 
 class Session:
@@ -88,8 +88,8 @@ class Session:
 
     @contextmanager
     def _engine_work(self) -> Iterator[None]:
-        from ci_matrix.runner.images.building import Builder
-        from ci_matrix.runner.images.store import Images
+        from ci_matrix.machines.docker.images.building import Builder
+        from ci_matrix.machines.docker.images.store import Images
 
         sweeping = background(lambda: cleaning.remove_orphans(self.root, self.engine))
         builds = ExitStack()
@@ -124,6 +124,6 @@ class Session:
 
 
 def _connect() -> "Engine":
-    from ci_matrix.runner.engine.connection import connect
+    from ci_matrix.machines.docker.connection import connect
 
     return connect()

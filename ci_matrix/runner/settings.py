@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ci_matrix.runner.sandbox import Terminal
+from ci_matrix.machines.sandbox import Terminal
 
 
 class Lending(Struct, frozen=True, kw_only=True):

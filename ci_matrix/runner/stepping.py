@@ -6,13 +6,13 @@ from concurrent.futures import Future
 from functools import partial
 from typing import NamedTuple
 
+from ci_matrix.cancellation import Stop, background
 from ci_matrix.errors import MachineError
+from ci_matrix.machines.sandbox import Sandbox
 from ci_matrix.matrix.job import Job
 from ci_matrix.records.run import Status
 from ci_matrix.runner import steps
 from ci_matrix.runner.log import Log
-from ci_matrix.runner.sandbox import Sandbox
-from ci_matrix.runner.stop import Stop, background
 
 AFTER_TIMEOUT = 30  # seconds that `always` steps get once the job's time is up
 _KILL_ROUNDS = 10  # a second each; a step may not have said who it is at the first

@@ -3,10 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ci_matrix.adopt.data import Number
-from ci_matrix.adopt.github.context import Context
 from ci_matrix.adopt.model import UntranslatableError, spoken
 from ci_matrix.errors import Location
 from ci_matrix.matrix.reading.document import Text
+from ci_matrix.providers.github.importer.context import Context
 
 ROW = {"os": "Ubuntu-22", "n": Number.of("3.10"), "on": True, "list": ["a", "b"], "map": {"k": "v"}}
 CONTEXT = Context(known={"matrix": ROW}, env={"MODE": ("fast",)})

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ci_matrix.cli import patience
+from ci_matrix.cli import cpu_limit
 from ci_matrix.errors import UsageError
 from tests.matrix.hostile import HOSTILE, matrix
 from tests.project import REPOSITORY, Project
@@ -25,7 +25,7 @@ def test_a_hundred_thousand_jobs_load(project):
 
 
 def test_a_matrix_that_is_slow_in_some_other_way_is_given_up(project, monkeypatch):
-    monkeypatch.setattr(patience, "CPU_SECONDS", 0.01)
+    monkeypatch.setattr(cpu_limit, "CPU_SECONDS", 0.01)
     result = project.matrix(matrix([100, 100, 10])).cli("check")
     assert result.code == 2
     assert "processor time" in result.err
@@ -37,13 +37,13 @@ def test_the_limit_holds_even_if_its_first_alarm_is_swallowed(monkeypatch):
         while time.process_time() < deadline:
             sum(range(10_000))
 
-    @patience.time_limited
+    @cpu_limit.time_limited
     def command():
         with suppress(BaseException):  # as Python does in a finaliser
             spin()
         spin()
 
-    monkeypatch.setattr(patience, "CPU_SECONDS", 0.01)
+    monkeypatch.setattr(cpu_limit, "CPU_SECONDS", 0.01)
     with pytest.raises(UsageError, match="processor time"):
         command()
 

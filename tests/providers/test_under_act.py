@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ci_matrix.providers.github import ACTIONS
+from ci_matrix.providers.github.render import ACTIONS
 from tests.conftest import tool
 from tests.providers.hosted import SECRET, machine_environment, regenerate, seen, set_up
 

@@ -5,13 +5,13 @@ import tarfile
 
 import pytest
 
+from ci_matrix.cancellation import Stop
 from ci_matrix.runner.observer import Observer
 from ci_matrix.runner.run import run_alone
 from ci_matrix.runner.session import Session
 from ci_matrix.runner.settings import Settings
 from ci_matrix.runner.steps import Origin
-from ci_matrix.runner.stop import Stop
-from ci_matrix.runner.workspace.globs import Glob
+from ci_matrix.workspace.globs import Glob
 from tests.runner.workbench import tar_of
 
 BUILD = """mkdir -p out/empty src other

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from ci_matrix.machines.docker.options import Options
+from ci_matrix.machines.gpus.access import Device, Route, access
 from ci_matrix.matrix.job import DockerOptions
-from ci_matrix.runner.engine.options import Options
-from ci_matrix.runner.gpus.access import Device, Route, access
 
 without_a_gpu = pytest.mark.skipif(
     Path("/dev/nvidiactl").exists() or Path("/dev/kfd").exists(), reason="this machine has a GPU"

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from docker.errors import NotFound
 
-from ci_matrix.runner.images.dockerfile import Dockerfile
+from ci_matrix.machines.docker.images.dockerfile import Dockerfile
 from tests.runner import servers
 from tests.runner.workbench import tar_of
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ci_matrix.runner.masking import Masker
+from ci_matrix.masking import Masker
 
 TOKEN, KEY = "tok-" + "5ecret-value", "first-" + "key-line\nsecond-" + "key-line"
 PARTS = [part.encode() for part in (TOKEN, *KEY.splitlines())]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ci_matrix.runner.engine.launcher import separate
+from ci_matrix.machines.docker.launcher import separate
 
 
 def test_steps_share_a_workspace_and_see_the_job(anywhere):
@@ -154,7 +154,7 @@ def test_the_end_of_a_step_is_found_however_its_output_is_cut(parts, cuts):
 
 
 def test_silence_longer_than_the_engines_own_limit_ends_nothing(docker, monkeypatch):
-    from ci_matrix.runner.engine import connection, container
+    from ci_matrix.machines.docker import connection, container
 
     def impatient(self, *arguments, real=container.Container.exit_code):
         self.engine.api.timeout = 300

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from ci_matrix.adopt.data import Data, Row, identity, leaves, spell
-from ci_matrix.adopt.folding import boxes
+from ci_matrix.adopt.folding import selectors
 from ci_matrix.adopt.model import SourceJob
 from ci_matrix.adopt.naming import identifier, slug, unused
 
@@ -126,7 +126,7 @@ class Grid:
             for point in self.points
             if tuple(point.values()) not in product
         ]
-        exclude = list(map(boxes.selector, boxes.cover(dropped, kept))) if dropped else []
+        exclude = list(map(selectors.selector, selectors.cover(dropped, kept))) if dropped else []
         parts = {"axes": axes, "exclude": exclude, "include": include}
         return {key: part for key, part in parts.items() if part}
 

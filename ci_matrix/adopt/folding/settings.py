@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ci_matrix.adopt.folding.grid import Grid
-from ci_matrix.adopt.folding.phrases import grouped, shape, template, when
+from ci_matrix.adopt.folding.templates import grouped, shape, template, when
 from ci_matrix.adopt.model import Phrase
 
 Setting: TypeAlias = Phrase | list[Phrase]

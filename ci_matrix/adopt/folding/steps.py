@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from ci_matrix.adopt import emitting
 from ci_matrix.adopt.folding.grid import Grid
-from ci_matrix.adopt.folding.phrases import grouped, shape, template, when
+from ci_matrix.adopt.folding.templates import grouped, shape, template, when
 from ci_matrix.adopt.model import Combination, Step
 
 

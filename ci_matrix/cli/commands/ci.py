@@ -8,12 +8,12 @@ import click
 from ci_matrix import git
 from ci_matrix.cli.ci_pulls import answer_command, comment_command
 from ci_matrix.cli.options import pass_plan
-from ci_matrix.cli.running.options import host_option, pass_lending
+from ci_matrix.cli.run_options import host_option, pass_lending
 from ci_matrix.matrix.decide import Situation, decide
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.providers.dispatch import check_exact, planned_jobs
 from ci_matrix.providers.event import read_event
-from ci_matrix.providers.github import artifact_downloads
+from ci_matrix.providers.github.render import artifact_downloads
 
 pipeline_option = click.option("--pipeline", envvar="CI_MATRIX_PIPELINE", show_envvar=True)
 

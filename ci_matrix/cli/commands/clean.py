@@ -2,9 +2,9 @@ from pathlib import Path
 
 import click
 
-from ci_matrix.cli.output import warn
-from ci_matrix.cli.running.options import pass_root
-from ci_matrix.cli.running.summary import size
+from ci_matrix.cli.display.output import warn
+from ci_matrix.cli.display.run_summary import size
+from ci_matrix.cli.run_options import pass_root
 from ci_matrix.errors import MachineError, count_of
 from ci_matrix.runner import cleaning
 
@@ -20,7 +20,7 @@ def command(root: Path, keep: int) -> None:
       ci-matrix clean
       ci-matrix clean --keep 5
     """
-    from ci_matrix.runner.engine.connection import connect
+    from ci_matrix.machines.docker.connection import connect
 
     freed = []
     try:

@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from ci_matrix import git
-from ci_matrix.cli.coverage import coverage_lines, require
+from ci_matrix.cli.display.coverage import coverage_lines, require
+from ci_matrix.cli.display.output import print_json, warn
 from ci_matrix.cli.options import json_option, project_location, project_options
-from ci_matrix.cli.output import print_json, warn
 from ci_matrix.errors import BadFileError, Problem, UsageError
 from ci_matrix.report.coverage.diff import compare, unmeasured
 from ci_matrix.report.coverage.patch import Patch, patch_in, patch_since

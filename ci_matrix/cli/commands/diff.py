@@ -1,10 +1,10 @@
 import click
 
 from ci_matrix import git
-from ci_matrix.cli.comparison import as_markdown, as_text
+from ci_matrix.cli.cpu_limit import time_limited
+from ci_matrix.cli.display.comparison import as_markdown, as_text
+from ci_matrix.cli.display.output import print_json
 from ci_matrix.cli.options import json_option, pass_plan
-from ci_matrix.cli.output import print_json
-from ci_matrix.cli.patience import time_limited
 from ci_matrix.cli.revision import Revision
 from ci_matrix.errors import BadFileError
 from ci_matrix.matrix.compare import compare

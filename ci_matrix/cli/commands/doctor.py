@@ -1,7 +1,7 @@
 import click
 
+from ci_matrix.cli.display.output import paint
 from ci_matrix.cli.options import project_location, project_options
-from ci_matrix.cli.output import paint
 from ci_matrix.errors import MachineError, UsageError
 from ci_matrix.matrix.load import load_plan
 from ci_matrix.runner.doctor import Health, examine

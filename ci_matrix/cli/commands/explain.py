@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 import msgspec
 
+from ci_matrix.cli.display.output import paint, print_json, warn
 from ci_matrix.cli.options import json_option, project_location, project_options
-from ci_matrix.cli.output import paint, print_json, warn
 from ci_matrix.errors import BadFileError
 from ci_matrix.report.causes import Cause, Rules, load_rules, printable
 from ci_matrix.report.causes.explaining import Explanation, explain

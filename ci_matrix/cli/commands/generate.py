@@ -1,10 +1,10 @@
 import click
 
 from ci_matrix import git
-from ci_matrix.cli.drift import describe_drift, show_written
+from ci_matrix.cli.cpu_limit import time_limited
+from ci_matrix.cli.display.drift import describe_drift, show_written
+from ci_matrix.cli.display.output import note, warn
 from ci_matrix.cli.options import pass_plan
-from ci_matrix.cli.output import note, warn
-from ci_matrix.cli.patience import time_limited
 from ci_matrix.errors import CheckFailedError, count_of
 from ci_matrix.matrix import lint
 from ci_matrix.matrix.lint_settings import stale_paths

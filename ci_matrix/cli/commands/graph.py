@@ -1,8 +1,8 @@
 import click
 
-from ci_matrix.cli.listing import dot, mermaid
+from ci_matrix.cli.cpu_limit import time_limited
+from ci_matrix.cli.display.listing import dot, mermaid
 from ci_matrix.cli.options import pass_plan, pass_selection
-from ci_matrix.cli.patience import time_limited
 from ci_matrix.matrix.decide import decide, with_needs
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection

@@ -4,8 +4,8 @@ import click
 
 from ci_matrix.adopt.importing import import_file
 from ci_matrix.adopt.writing import Destination
+from ci_matrix.cli.display.new_matrix import show_new_matrix
 from ci_matrix.cli.options import project_location, project_options
-from ci_matrix.cli.written import show_new_matrix
 
 
 @click.command("import")

@@ -2,8 +2,8 @@ import click
 
 from ci_matrix.adopt.starter import start
 from ci_matrix.adopt.writing import Destination
+from ci_matrix.cli.display.new_matrix import show_new_matrix
 from ci_matrix.cli.options import project_location, project_options
-from ci_matrix.cli.written import show_new_matrix
 
 
 @click.command("init")

@@ -2,10 +2,10 @@ from datetime import date
 
 import click
 
-from ci_matrix.cli.listing import by_config, grid, totals
+from ci_matrix.cli.cpu_limit import time_limited
+from ci_matrix.cli.display.listing import by_config, grid, totals
+from ci_matrix.cli.display.output import note, print_json, warn
 from ci_matrix.cli.options import json_option, pass_plan, pass_selection
-from ci_matrix.cli.output import note, print_json, warn
-from ci_matrix.cli.patience import time_limited
 from ci_matrix.matrix import lint
 from ci_matrix.matrix.decide import Decision, cover_savings, decide
 from ci_matrix.matrix.job import Job

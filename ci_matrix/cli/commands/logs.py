@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
+from ci_matrix.cli.display.output import note
+from ci_matrix.cli.display.run_summary import rows, totals, verdict
 from ci_matrix.cli.options import complete_jobs
-from ci_matrix.cli.output import note
-from ci_matrix.cli.running.options import pass_root
-from ci_matrix.cli.running.summary import rows, totals, verdict
+from ci_matrix.cli.run_options import pass_root
 from ci_matrix.errors import UsageError, suggest
 from ci_matrix.records import history
 from ci_matrix.records.run import JobRecord, RunRecord, Status

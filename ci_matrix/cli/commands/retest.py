@@ -1,8 +1,8 @@
 import click
 
+from ci_matrix.cli.display.output import note
 from ci_matrix.cli.options import pass_plan
-from ci_matrix.cli.output import note
-from ci_matrix.cli.remote import Remote, connect, pass_remote
+from ci_matrix.cli.remote_options import Remote, connect, pass_remote
 from ci_matrix.errors import count_of
 from ci_matrix.matrix.plan import Plan
 
@@ -23,8 +23,8 @@ def command(plan: Plan, patterns: tuple[str, ...], remote: Remote, dry_run: bool
       ci-matrix retest --pr 123
       ci-matrix retest '*rocm*' --commit main --provider circleci
     """
-    from ci_matrix.services import retest, target
-    from ci_matrix.services.standing import standing
+    from ci_matrix.remote import retest, target
+    from ci_matrix.remote.latest_runs import standing
 
     connections = connect(plan, remote.repo)
     service = connections.service(remote.provider)

@@ -4,14 +4,14 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
+from ci_matrix.cli.display.choosing import display_for
+from ci_matrix.cli.display.output import print_json
+from ci_matrix.cli.display.run_summary import summary
+from ci_matrix.cli.display.streams import AsItIs
+from ci_matrix.cli.display.terminal import OwnTerminal
 from ci_matrix.cli.options import json_option, pass_plan, pass_selection
-from ci_matrix.cli.output import print_json
-from ci_matrix.cli.running.choosing import display_for
-from ci_matrix.cli.running.options import disabled_option, host_option, pass_lending, pull_option
-from ci_matrix.cli.running.signals import stop_on_signals
-from ci_matrix.cli.running.streams import AsItIs
-from ci_matrix.cli.running.summary import summary
-from ci_matrix.cli.running.terminal import OwnTerminal
+from ci_matrix.cli.run_options import disabled_option, host_option, pass_lending, pull_option
+from ci_matrix.cli.signals import stop_on_signals
 from ci_matrix.errors import MachineError, UsageError
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
@@ -79,7 +79,7 @@ def command(
 
 
 def _short_report(plan: Plan, record: RunRecord) -> str:
-    from ci_matrix.cli.summary import short_form
+    from ci_matrix.cli.display.report import short_form
     from ci_matrix.report.build import build_report
     from ci_matrix.report.local import local_evidence
 

@@ -1,6 +1,6 @@
 import click
 
-from ci_matrix.cli.output import print_json
+from ci_matrix.cli.display.output import print_json
 from ci_matrix.matrix.reading.schema import json_schema
 
 

@@ -3,11 +3,11 @@ import sys
 import click
 from msgspec.structs import replace
 
+from ci_matrix.cli.display.streams import AsItIs
+from ci_matrix.cli.display.terminal import OwnTerminal
 from ci_matrix.cli.options import job_argument, pass_plan, pass_situation
-from ci_matrix.cli.running.options import disabled_option, host_option, pass_lending, pull_option
-from ci_matrix.cli.running.signals import stop_on_signals
-from ci_matrix.cli.running.streams import AsItIs
-from ci_matrix.cli.running.terminal import OwnTerminal
+from ci_matrix.cli.run_options import disabled_option, host_option, pass_lending, pull_option
+from ci_matrix.cli.signals import stop_on_signals
 from ci_matrix.errors import UsageError
 from ci_matrix.matrix.decide import Situation
 from ci_matrix.matrix.plan import Plan

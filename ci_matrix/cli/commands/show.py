@@ -1,9 +1,9 @@
 import click
 import yaml
 
+from ci_matrix.cli.cpu_limit import time_limited
+from ci_matrix.cli.display.output import print_json
 from ci_matrix.cli.options import job_argument, json_option, pass_plan, pass_situation
-from ci_matrix.cli.output import print_json
-from ci_matrix.cli.patience import time_limited
 from ci_matrix.matrix.decide import Situation, decide
 from ci_matrix.matrix.describe import settings_of
 from ci_matrix.matrix.plan import Plan

@@ -2,9 +2,9 @@ import shlex
 
 import click
 
+from ci_matrix.cli.display.output import warn
 from ci_matrix.cli.options import pass_plan, pass_selection
-from ci_matrix.cli.output import warn
-from ci_matrix.cli.remote import connect, provider_options
+from ci_matrix.cli.remote_options import connect, provider_options
 from ci_matrix.errors import count_of
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
@@ -29,7 +29,7 @@ def command(
       ci-matrix submit '*-cuda*'
       ci-matrix submit --where accel=rocm5.2 --branch fix --provider circleci
     """
-    from ci_matrix.services import submit
+    from ci_matrix.remote import submit
 
     connections = connect(plan, repo)
     provider = connections.provider(provider)

@@ -3,8 +3,8 @@ from collections.abc import Iterator
 import click
 from msgspec.structs import replace
 
+from ci_matrix.cli.cpu_limit import time_limited
 from ci_matrix.cli.options import job_argument, pass_plan, pass_situation
-from ci_matrix.cli.patience import time_limited
 from ci_matrix.matrix.decide import Decision, Situation, State, decide
 from ci_matrix.matrix.job import Gpu, Job
 from ci_matrix.matrix.plan import Plan

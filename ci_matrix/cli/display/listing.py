@@ -1,0 +1,111 @@
+"""Jobs for people: as a list by config, a grid of two axes, or a graph."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from ci_matrix.cli.display.output import paint
+from ci_matrix.errors import UsageError, count_of, suggest
+from ci_matrix.matrix.decide import Decision, State
+from ci_matrix.matrix.job import Gpu, Job
+
+COLOURS = {State.ENABLED: "green", State.DISABLED: "red", State.BLOCKED: "yellow"}
+
+
+def by_config(jobs: Sequence[Job], decisions: Mapping[str, Decision]) -> Iterator[str]:
+    width = max((len(job.name) for job in jobs), default=0)
+    states = {
+        state: paint(state, colour) + " " * (8 - len(state)) for state, colour in COLOURS.items()
+    }
+    for config, members in itertools.groupby(jobs, lambda job: job.config):
+        yield config
+        for job in members:
+            decision = decisions[job.name]
+            remarks = [
+                f"{job.gpu} GPU" if job.gpu is not Gpu.NONE else "",
+                "unstable" if job.unstable else "",
+                f"{decision.reason} ({decision.at.file}:{decision.at.line})" if decision.at else "",
+            ]
+            state = states[decision.state]
+            yield f"  {job.name:{width}}  {state}  {'; '.join(filter(None, remarks))}".rstrip()
+
+
+def totals(jobs: Sequence[Job], decisions: Mapping[str, Decision]) -> str:
+    states = Counter(decisions[job.name].state for job in jobs)
+    configs = count_of(len({(job.matrix, job.config_values) for job in jobs}), "config")
+    counts = ", ".join(f"{states[state]:,} {state}" for state in State if states[state])
+    return f"\n{count_of(len(jobs), 'job')} in {configs}: {counts}" if jobs else "No job runs."
+
+
+def grid(jobs: Sequence[Job], decisions: Mapping[str, Decision], axes: str) -> Iterator[str]:
+    """Each cell says how many of its jobs are enabled."""
+    names = [name.strip() for name in axes.split(",")]
+    if len(names) != 2:
+        raise UsageError(f"--grid takes two axes, as in compiler,accel, not {axes!r}")
+    known = list(dict.fromkeys(name for job in jobs for name in job.variables))
+    for name in names if jobs else ():
+        if name not in known:
+            raise UsageError(f"these jobs have no axis {name!r}{suggest(name, known)}")
+    cells: dict[tuple[str, ...], list[bool]] = defaultdict(list)
+    for job in jobs:
+        place = tuple(job.variables.get(name) or "(none)" for name in names)
+        cells[place].append(decisions[job.name].runs)
+    rows, columns = (list(dict.fromkeys(place[side] for place in cells)) for side in (0, 1))
+    texts = {place: f"{sum(runs)}/{len(runs)}" for place, runs in cells.items()}
+    corner = " \\ ".join(names)
+    first = max(map(len, [corner, *rows]))
+    widths = {c: max(len(c), *(len(texts.get((r, c), "")) for r in rows)) for c in columns}
+    yield "  ".join([corner.ljust(first), *(column.rjust(widths[column]) for column in columns)])
+    for row in rows:
+        line = [row.ljust(first)]
+        for column in columns:
+            text, runs = (
+                texts.get((row, column), "-").rjust(widths[column]),
+                cells.get((row, column)),
+            )
+            line.append(
+                paint(text, "green" if all(runs) else "yellow" if any(runs) else "red")
+                if runs
+                else text
+            )
+        yield "  ".join(line)
+
+
+def _edges(
+    jobs: Sequence[Job], decisions: Mapping[str, Decision]
+) -> Iterator[tuple[str, str, bool]]:
+    """From what comes first, to what waits for it, and whether that is a need."""
+    shown = {job.name for job in jobs}
+    for job in jobs:
+        needs = decisions[job.name].needs
+        for other in dict.fromkeys((*needs, *job.after)):
+            if other in shown:
+                yield other, job.name, other in needs
+
+
+def _label(job: Job, decision: Decision) -> str:
+    remarks = (
+        [decision.state] if decision.state is not State.ENABLED else ["unstable"] * job.unstable
+    )
+    return " ".join([job.name, *(f"({remark})" for remark in remarks)])
+
+
+def mermaid(jobs: Sequence[Job], decisions: Mapping[str, Decision]) -> Iterator[str]:
+    ids = {job.name: f"j{number}" for number, job in enumerate(jobs, 1)}
+    yield "flowchart LR"
+    for job in jobs:
+        style = "" if decisions[job.name].runs else ":::off"
+        yield f'  {ids[job.name]}["{_label(job, decisions[job.name])}"]{style}'
+    for first, second, is_need in _edges(jobs, decisions):
+        yield f"  {ids[first]} {'-->' if is_need else '-.->'} {ids[second]}"
+    yield "  classDef off stroke-dasharray: 4 4, color: #888"
+
+
+def dot(jobs: Sequence[Job], decisions: Mapping[str, Decision]) -> Iterator[str]:
+    yield "digraph jobs {\n  rankdir=LR\n  node [shape=box]"
+    for job in jobs:
+        style = "" if decisions[job.name].runs else ", style=dashed, fontcolor=gray"
+        yield f'  "{job.name}" [label="{_label(job, decisions[job.name])}"{style}]'
+    for first, second, is_need in _edges(jobs, decisions):
+        yield f'  "{first}" -> "{second}"' + ("" if is_need else " [style=dotted]")
+    yield "}"

@@ -1,0 +1,1 @@
+"""Where jobs run: a Docker engine, or this machine with no container."""

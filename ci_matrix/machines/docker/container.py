@@ -1,0 +1,137 @@
+"""A container that does nothing but wait for the commands that we run in it."""
+
+import os
+import posixpath
+import re
+import struct
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from itertools import chain
+from typing import IO, Any, cast
+
+from docker.errors import APIError, NotFound
+
+from ci_matrix.cancellation import INTERRUPTION, StoppedError
+from ci_matrix.errors import MachineError
+from ci_matrix.machines.docker.connection import Engine
+from ci_matrix.machines.docker.options import IDLE
+from ci_matrix.workspace import tars
+from ci_matrix.workspace.tars import Member
+
+
+class Container:
+    def __init__(self, engine: Engine, purpose: str, labels: Mapping[str, str]) -> None:
+        # Named before it is made, so that it can be removed even if the answer never comes.
+        self.name = (
+            f"ci-matrix-{re.sub(r'[^A-Za-z0-9_.-]', '-', purpose)[:80]}-{os.urandom(5).hex()}"
+        )
+        self.engine, self._api, self._labels = engine, engine.api, dict(labels)
+        self._asked_for = self._removed = False
+        self._lock = threading.Lock()  # or it could be made just after it was "removed"
+
+    def create(self, image: str, host_config: Mapping[str, Any], user: str = "") -> None:
+        with self._lock, self.engine.translate_errors("create the container"):
+            if self._removed:
+                raise StoppedError(INTERRUPTION)
+            self._asked_for = True
+            self._api.create_container(
+                image,
+                name=self.name,
+                entrypoint=["sh"],
+                command=["-c", IDLE],
+                user=user or None,
+                working_dir="/",
+                labels=self._labels,
+                healthcheck={"test": ["NONE"]},
+                host_config=cast(Any, host_config),
+            )
+
+    def start(self) -> None:
+        with self.engine.translate_errors("start the container"):
+            try:
+                self._api.start(self.name)
+            except APIError as error:
+                if re.search(r"\Wsh\W.*not found", str(error.explanation)):
+                    raise MachineError("the image has no sh, which every job needs") from None
+                raise
+
+    def put(self, archive: Iterable[bytes]) -> None:
+        with self.engine.translate_errors("copy files into the container"):
+            path, data = f"/containers/{self.name}/archive", chain(archive, [tars.END])
+            self.engine.request("PUT", path, params={"path": "/"}, data=data).content  # noqa: B018
+
+    def get(self, path: str) -> Iterator[Member]:
+        """The path, named ".", and all below it; nothing if it is not there."""
+        with self.engine.translate_errors(f"copy {path} out of the container"):
+            try:
+                response = self.engine.request(
+                    "GET",
+                    f"/containers/{self.name}/archive",
+                    params={"path": posixpath.normpath(path)},
+                    headers={"Accept-Encoding": "identity"},
+                )
+            except APIError as error:
+                if not (isinstance(error, NotFound) or "not a directory" in str(error)):
+                    raise
+                self.state()  # raises if it is the container that is missing
+                return
+            with closing(response):
+                for info, content in tars.decode(cast(IO[bytes], response.raw)):
+                    info.name = info.name.partition("/")[2] or "."
+                    if info.islnk():
+                        info.linkname = info.linkname.partition("/")[2]
+                    yield Member(info, self._guarded(content, path))
+
+    def _guarded(self, content: Iterable[bytes], path: str) -> Iterator[bytes]:
+        with self.engine.translate_errors(f"copy {path} out of the container"):
+            yield from content
+
+    def prepare(self, command: Sequence[str], env: Mapping[str, str], **options: Any) -> str:
+        """Variables go with each command, so the engine never stores them with the container."""
+        made = self._api.exec_create(self.name, list(command), environment=dict(env), **options)
+        return str(made["Id"])
+
+    def exit_code(self, process: str) -> int:
+        while (state := self._api.exec_inspect(process))["Running"]:
+            time.sleep(0.02)
+        if state["ExitCode"] is None:
+            raise MachineError("the engine lost track of a step; run the job again")
+        return int(state["ExitCode"])
+
+    def ask(self, script: str, *arguments: str, user: str = "") -> str:
+        """What a script of ours prints."""
+        with self.engine.translate_errors("run in the container"):
+            process = self.prepare(["sh", "-c", script, "sh", *arguments], {}, user=user)
+            start = self.engine.request("POST", f"/exec/{process}/start", json={"Tty": False})
+            with closing(start):
+                return b"".join(frames(cast(IO[bytes], start.raw))).decode(errors="replace")
+
+    def state(self) -> dict[str, Any]:
+        with self.engine.translate_errors("look at the container"):
+            return dict(self._api.inspect_container(self.name)["State"])
+
+    def remove(self) -> None:
+        with self._lock:
+            if self._asked_for and not self._removed:
+                remove(self.engine, self.name)
+            self._removed = True
+
+
+def remove(engine: Engine, container: str) -> None:
+    with engine.translate_errors("remove the container"), suppress(NotFound):
+        if engine.is_podman:  # which would first wait ten seconds for it to stop
+            with suppress(APIError):
+                engine.api.kill(container)
+        try:
+            engine.api.remove_container(container, force=True, v=True)
+        except APIError as error:
+            if "already in progress" not in str(error):
+                raise
+
+
+def frames(stream: IO[bytes]) -> Iterator[bytes]:
+    """The output of a process that has no terminal."""
+    while len(head := stream.read(8)) == 8:
+        yield stream.read(struct.unpack(">4xL", head)[0])

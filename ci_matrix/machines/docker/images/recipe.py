@@ -1,0 +1,89 @@
+"""All that goes into a built image, and the tag that stands for it."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from ci_matrix.errors import MachineError
+from ci_matrix.files import STATE_FOLDER
+from ci_matrix.machines.docker.images.dockerfile import Dockerfile
+from ci_matrix.machines.docker.images.image import Image
+from ci_matrix.matrix.job import ImageBuild
+from ci_matrix.runner.places import digest
+from ci_matrix.workspace import disk, tars
+from ci_matrix.workspace.globs import Glob
+from ci_matrix.workspace.tars import Member
+
+DOCKERFILE = ".ci-matrix.Dockerfile"  # its name in the context that the engine gets
+
+
+def repository(build: ImageBuild) -> str:
+    path = Path(build.dockerfile)
+    stem = re.sub("dockerfile", "", path.name.lower()).strip(".") or path.parent.name.lower()
+    return build.repository or f"ci-matrix/{'-'.join(re.findall('[a-z0-9]+', stem)) or 'image'}"
+
+
+class Recipe:
+    def __init__(self, root: Path, build: ImageBuild) -> None:
+        self.build = build
+        self._path, self._context = root / build.dockerfile, root / build.context
+        try:
+            text = self._path.read_text("utf-8-sig", "surrogateescape")
+        except OSError as error:
+            raise MachineError(f"cannot read {build.dockerfile}: {error.strerror}") from None
+        if not self._context.is_dir():
+            raise MachineError(f"the image's context, {build.context}, is not a folder")
+        self.dockerfile = Dockerfile(text)
+        self.bases = self.dockerfile.bases(build.args)
+
+    def files(self, bases: Sequence[Image]) -> list[str]:
+        """Those of the context that the build can read. No other is sent, or changes the tag."""
+        from docker.utils.build import exclude_paths
+
+        everything = any(base.has_triggers for base in bases)
+        sources = ["."] if everything else self.dockerfile.sources()
+        if not sources:
+            return []
+        lists = (Path(f"{self._path}.dockerignore"), self._context / ".dockerignore")
+        text = next((path.read_text(errors="replace") for path in lists if path.is_file()), "")
+        ignored = [line for line in map(str.strip, text.splitlines()) if line and line[0] != "#"]
+        kept = exclude_paths(str(self._context), [*ignored, f"**/{STATE_FOLDER}"], DOCKERFILE)
+        names = sorted(name.replace(os.sep, "/") for name in kept)
+        globs = [Glob(source) for source in sources]
+        # A source may be a link to any other part of the context.
+        if any(not g.text.strip("./") or self._has_link(g.start) for g in globs):
+            return names
+        return [name for name in names if any(glob.matches(name) for glob in globs)]
+
+    def _has_link(self, name: str) -> bool:
+        return any((self._context / part).is_symlink() for part in [*tars.parents(name), name])
+
+    def tag(self, bases: Sequence[Image], files: Sequence[str]) -> str:
+        inputs = hashlib.sha256(self.dockerfile.text.encode(errors="surrogateescape"))
+        for info, content in self._members(files):
+            inputs.update(
+                repr((info.name, info.type, info.mode, info.size, info.linkname)).encode()
+            )
+            for chunk in content:
+                inputs.update(chunk)
+        whole = digest(inputs.hexdigest(), dict(self.build.args), [base.content for base in bases])
+        return f"{repository(self.build)}:{whole[:20]}"
+
+    def archive(
+        self, dockerfile: Dockerfile, files: Sequence[str], hidden: Mapping[str, bytes]
+    ) -> Iterator[bytes]:
+        """The context for the engine. No COPY can see the hidden files."""
+        ours = {DOCKERFILE: dockerfile.text.encode(errors="surrogateescape"), **hidden}
+        ours[".dockerignore"] = "\n".join([*ours, ".dockerignore"]).encode()
+        yield from tars.encode(self._members([name for name in files if name not in ours]))
+        yield from tars.encode(tars.file(name, data) for name, data in ours.items())
+        yield tars.END
+
+    def _members(self, files: Sequence[str]) -> Iterator[Member]:
+        for name in files:
+            if found := disk.member(self._context / name, name):
+                # As git has them, so that no machine's umask changes the tag.
+                found.info.mode = 0o755 if found.info.mode & 0o100 else 0o644
+                yield found

@@ -1,0 +1,47 @@
+"""Pulling and pushing, with the credentials of `docker login`."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from docker.utils import parse_repository_tag
+
+from ci_matrix.cancellation import Stop
+from ci_matrix.machines.docker.connection import Engine, fault
+from ci_matrix.runner.log import Log
+from ci_matrix.runner.retrying import retrying
+
+
+def pull(engine: Engine, name: str, log: Log, stop: Stop) -> None:
+    _transfer(engine, engine.api.pull, "pull", name, log, stop)
+
+
+def push(engine: Engine, name: str, log: Log, stop: Stop) -> None:
+    _transfer(engine, engine.api.push, "push", name, log, stop)
+
+
+def _transfer(
+    engine: Engine, call: Callable[..., Any], verb: str, name: str, log: Log, stop: Stop
+) -> None:
+    repository, tag = parse_repository_tag(name)
+
+    def once() -> None:
+        with engine.translate_errors(f"{verb} {name}"):
+            events = call(repository, tag=tag or "latest", stream=True, decode=True)
+            _follow(stop.checking(events), f"{verb} {name}", log)
+
+    retrying(once, log, stop)
+
+
+def _follow(events: Iterable[dict[str, Any]], doing: str, log: Log) -> None:
+    """A failure part of the way is only a line in the stream."""
+    layers: dict[str, tuple[int, int]] = {}
+    for event in events:
+        if error := event.get("error") or event.get("errorDetail", {}).get("message"):
+            raise fault(doing, error)
+        detail, status = event.get("progressDetail") or {}, event.get("status", "")
+        if detail.get("total"):
+            layers[event["id"]] = detail.get("current", 0), detail["total"]
+            done, total = (sum(sizes) / 1e6 for sizes in zip(*layers.values(), strict=True))
+            log.progress(f"{status.lower()} {done:,.0f} of {total:,.0f} MB")
+        elif status and "progressDetail" not in event:
+            log.write(f"{status}\n".encode())

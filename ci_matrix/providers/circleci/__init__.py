@@ -1,0 +1,1 @@
+"""CircleCI: its config, its API, and importing its config."""

@@ -1,0 +1,95 @@
+"""The tars that a job gets from its needs. They may come from anywhere, so they are checked."""
+
+import hashlib
+import posixpath
+import tarfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+from ci_matrix.errors import CheckFailedError, MachineError
+from ci_matrix.workspace import tars
+from ci_matrix.workspace.tars import Member
+
+
+class _Entry(NamedTuple):
+    need: str
+    kind: str  # "folder", "file", or a link and its target
+    executable: bool = False
+    offset: int = 0
+    size: int = 0
+
+
+def check(archives: Mapping[str, Path]) -> None:
+    """Refuse what would land outside the workspace, and two different files at one path."""
+    seen: dict[str, _Entry] = {}
+    for need, archive in archives.items():
+        try:
+            for name, entry in _entries(need, archive):
+                first = seen.setdefault(name, entry)
+                if first is entry or _same(first, entry, archives):
+                    continue
+                if first.need == need:
+                    raise _refusal(need, name, "is there twice, or is a link with files below it")
+                raise CheckFailedError(
+                    f"the artifacts of {first.need} and {need} have different files at {name}; "
+                    "give each job a folder of its own"
+                )
+        except (tarfile.TarError, FileNotFoundError) as error:
+            raise MachineError(f"cannot read the artifacts of {need}: {error}") from None
+
+
+def members(archives: Mapping[str, Path]) -> Iterator[Member]:
+    for archive in archives.values():
+        yield from tars.with_parents(tars.read(archive))
+
+
+def _entries(need: str, archive: Path) -> Iterator[tuple[str, _Entry]]:
+    files: dict[str, _Entry] = {}
+    folder = _Entry(need, "folder")
+    with archive.open("rb") as stream, tarfile.open(fileobj=stream, mode="r:") as tar:
+        while info := tar.next():
+            tar.members.clear()  # type: ignore[attr-defined]
+            name = posixpath.normpath(info.name)
+            if _escapes(info.name) or (name == "." and not info.isdir()):
+                raise _refusal(need, info.name, "is outside the workspace")
+            yield from ((parent, folder) for parent in tars.parents(name))
+            if info.isdir():
+                yield name, folder
+            elif info.issym():
+                yield name, _Entry(need, f"link to {info.linkname}")
+            elif info.isreg():
+                executable = bool(info.mode & 0o100)
+                files[name] = _Entry(need, "file", executable, info.offset_data, info.size)
+                yield name, files[name]
+            elif info.islnk() and (target := files.get(posixpath.normpath(info.linkname))):
+                files[name] = target
+                yield name, target
+            else:
+                raise _refusal(need, name, "is a device, or a hard link to something else")
+        stream.seek(tar.offset)
+        if stream.read(len(tars.END)) != tars.END:
+            raise tarfile.ReadError("the archive is cut short or damaged")
+
+
+def _escapes(name: str) -> bool:
+    return name.startswith("/") or ".." in PureWindowsPath(name).parts
+
+
+def _refusal(need: str, name: str, fault: str) -> CheckFailedError:
+    return CheckFailedError(f"the artifacts of {need} are refused: {name} {fault}")
+
+
+def _same(one: _Entry, other: _Entry, archives: Mapping[str, Path]) -> bool:
+    if (one.kind, one.executable, one.size) != (other.kind, other.executable, other.size):
+        return False
+    return not one.size or _digest(one, archives) == _digest(other, archives)
+
+
+def _digest(entry: _Entry, archives: Mapping[str, Path]) -> bytes:
+    digest = hashlib.sha256()
+    with archives[entry.need].open("rb") as stream:
+        stream.seek(entry.offset)
+        for left in range(entry.size, 0, -tars.CHUNK):
+            digest.update(stream.read(min(left, tars.CHUNK)))
+    return digest.digest()

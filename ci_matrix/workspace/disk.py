@@ -1,0 +1,110 @@
+"""Tar members from and to this machine's disk."""
+
+import os
+import shutil
+import stat
+import tarfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ci_matrix.cancellation import Stop
+from ci_matrix.errors import CheckFailedError, MachineError
+from ci_matrix.workspace.tars import CHUNK, Member, header
+
+
+def member(path: Path, name: str) -> Member | None:
+    """None if nothing is there that a tar can hold."""
+    try:
+        found = path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    mode, mtime = stat.S_IMODE(found.st_mode), found.st_mtime
+    if stat.S_ISREG(found.st_mode):
+        info = header(name, tarfile.REGTYPE, mode, mtime, found.st_size)
+        return Member(info, _content(path, found.st_size))
+    if stat.S_ISLNK(found.st_mode):
+        target = os.readlink(path)  # noqa: PTH115  # pathlib would tidy the text
+        return Member(header(name, tarfile.SYMTYPE, mode, mtime, link=target))
+    if stat.S_ISDIR(found.st_mode):
+        return Member(header(name, tarfile.DIRTYPE, mode, mtime))
+    return None
+
+
+def _content(path: Path, size: int) -> Iterator[bytes]:
+    with path.open("rb", buffering=0) as file:
+        while size:
+            if not (chunk := file.read(min(size, CHUNK))):
+                raise MachineError(f"{path} changed while it was being copied; run again")
+            size -= len(chunk)
+            yield chunk
+
+
+def walk(path: Path, name: str = ".") -> Iterator[Member]:
+    """The path and all that is below it. Links are not followed."""
+    if found := member(path, name):
+        is_folder = found.info.isdir()
+        yield found
+        for child in sorted(path.iterdir()) if is_folder else ():
+            yield from walk(child, child.name if name == "." else f"{name}/{child.name}")
+
+
+def unpack(members: Iterable[Member], top: Path, stop: Stop) -> None:
+    """Folders stay writable by their owner, so that they can be filled and removed."""
+    top.mkdir(parents=True, exist_ok=True)
+    top = top.resolve()
+    checked = {top}
+
+    def inside(name: str) -> Path:
+        path = top / name
+        if path.parent not in checked:
+            if not path.parent.resolve().is_relative_to(top):
+                raise CheckFailedError(f"{name} would be unpacked outside {top}")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            checked.add(path.parent)
+        if path.name == "..":
+            raise CheckFailedError(f"{name} would be unpacked outside {top}")
+        return path
+
+    for info, content in stop.checking(members):
+        if info.name == ".":
+            continue
+        path = inside(info.name)
+        if os.path.lexists(path) and not (info.isdir() and path.is_dir() and not path.is_symlink()):
+            remove(path)
+            checked.intersection_update({top})
+        if info.isdir():
+            path.mkdir(exist_ok=True)
+            path.chmod(info.mode & 0o777 | stat.S_IRWXU)
+        elif info.issym():
+            path.symlink_to(info.linkname)
+        elif info.islnk():
+            shutil.copy2(inside(info.linkname), path, follow_symlinks=False)
+        else:
+            with path.open("xb") as file:
+                file.writelines(stop.checking(content))
+            path.chmod(info.mode & 0o777)
+            os.utime(path, (info.mtime, info.mtime))
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a tree, read-only parts included."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    if path.exists():
+        _make_writable(path)
+        shutil.rmtree(path)
+
+
+def _make_writable(path: Path) -> None:
+    if not path.is_symlink():
+        with suppress(OSError):
+            path.chmod(stat.S_IRWXU)
+            for child in path.iterdir():
+                _make_writable(child)
+
+
+def size(path: Path) -> int:
+    return sum(found.info.size for found in walk(path))

@@ -1,0 +1,107 @@
+"""What is kept of a job's workspace: artifacts, reports and caches."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path, PureWindowsPath
+
+from ci_matrix.cancellation import Stop
+from ci_matrix.errors import CheckFailedError
+from ci_matrix.machines.sandbox import Sandbox
+from ci_matrix.masking import Masker
+from ci_matrix.workspace import tars
+from ci_matrix.workspace.globs import Glob, starts
+from ci_matrix.workspace.sources import Sources
+from ci_matrix.workspace.tars import Member
+
+
+class Matches:
+    """The members that some patterns pick from a workspace."""
+
+    def __init__(self, sandbox: Sandbox, patterns: Sequence[str], stop: Stop) -> None:
+        self._sandbox, self._stop = sandbox, stop
+        self._globs = [Glob(pattern) for pattern in patterns]
+        self.unmatched = list(dict.fromkeys(patterns))  # true once the members have been read
+
+    def members(self, hard_links: bool) -> Iterator[Member]:
+        for start in starts(self._globs):
+            files, copies = set(), []
+            for member in self._stop.checking(tars.under(start, self._sandbox.read(start))):
+                info = member.info
+                if not (matching := [g.text for g in self._globs if g.matches(info.name)]):
+                    continue
+                self.unmatched = [text for text in self.unmatched if text not in matching]
+                if info.islnk() and not (hard_links and info.linkname in files):
+                    copies.append(info.name)  # its content went by under another name
+                    continue
+                if info.isreg():
+                    files.add(info.name)
+                yield member
+            for name in copies:
+                yield from tars.under(name, self._sandbox.read(name))
+
+
+def keep_artifacts(sandbox: Sandbox, patterns: Sequence[str], archive: Path, stop: Stop) -> str:
+    """Gives the archive's digest."""
+    matches = Matches(sandbox, patterns, stop)
+    digest = tars.write(archive, matches.members(hard_links=True), stop)
+    if matches.unmatched:
+        archive.unlink()
+        raise CheckFailedError(
+            f"`artifacts` names {', '.join(matches.unmatched)}, but the job left nothing there"
+        )
+    return digest
+
+
+def keep_reports(matches: Matches, folder: Path, secrets: Sequence[str]) -> tuple[Path, ...]:
+    """Reports quote the output of tests, so they are masked like it."""
+    kept = []
+    for info, content in matches.members(hard_links=False):
+        name = PureWindowsPath(info.name)
+        if info.isreg() and not name.anchor and ".." not in name.parts:
+            path, masker = folder / info.name, Masker(secrets)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                file.writelines(map(masker.feed, content))
+                file.write(masker.flush())
+            kept.append(path)
+    return tuple(kept)
+
+
+def keep_cache(
+    sandbox: Sandbox,
+    folder: str,
+    archive: Path,
+    sources: Sources,
+    reports: Sequence[str],
+    stop: Stop,
+) -> bool:
+    """False if the job left no such folder."""
+    members = sandbox.read(folder)
+    first = next(members, None)
+    if first is None or not first.info.isdir():
+        return False
+    place = posixpath.relpath(folder, sandbox.workspace) if folder.startswith("/") else folder
+    if not place.startswith(("../", "~/")):
+        members = _made_by_the_build(members, place, sources, reports)
+    tars.write(archive, chain([first], members), stop)
+    return True
+
+
+def _made_by_the_build(
+    members: Iterator[Member], folder: str, sources: Sources, reports: Sequence[str]
+) -> Iterator[Member]:
+    """A cached source would outlive its deletion, and a cached report stand in for a test run."""
+    start = posixpath.normpath(f"{sources.folder}/{folder}") + "/"
+    names = (member.info.name for member in tars.read(sources.archive))
+    given = {name.removeprefix(start) for name in names if name.startswith(start)}
+    globs = [Glob(pattern) for pattern in reports]
+
+    def is_stale(name: str) -> bool:
+        path = posixpath.normpath(f"{folder}/{name}")
+        return name in given or any(glob.matches(path) for glob in globs)
+
+    for member in members:
+        info = member.info
+        if info.isdir() or not (is_stale(info.name) or (info.islnk() and is_stale(info.linkname))):
+            yield member

@@ -1,0 +1,123 @@
+"""Files as a stream of tar members, so that no tree or file is ever whole in memory."""
+
+import hashlib
+import os
+import posixpath
+import tarfile
+import time
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from tarfile import TarInfo
+from typing import IO, NamedTuple
+
+from ci_matrix.cancellation import Stop
+
+CHUNK = 256 * 1024
+END = bytes(2 * tarfile.BLOCKSIZE)
+
+
+class Member(NamedTuple):
+    info: TarInfo
+    content: Iterable[bytes] = ()  # can be read once, and only before the next member
+
+
+def header(
+    name: str, kind: bytes, mode: int, mtime: float, size: int = 0, link: str = ""
+) -> TarInfo:
+    info = TarInfo(name)
+    info.type, info.mode, info.mtime, info.size, info.linkname = kind, mode, int(mtime), size, link
+    return info
+
+
+def folder(name: str, mode: int = 0o755) -> Member:
+    return Member(header(name, tarfile.DIRTYPE, mode, time.time()))
+
+
+def file(name: str, data: bytes, mode: int = 0o644) -> Member:
+    return Member(header(name, tarfile.REGTYPE, mode, time.time(), len(data)), [data])
+
+
+def parents(name: str) -> list[str]:
+    """The folders on the way to a relative path, outermost first."""
+    parts = name.split("/")
+    return ["/".join(parts[:end]) for end in range(1, len(parts))]
+
+
+def with_parents(members: Iterable[Member]) -> Iterator[Member]:
+    """Each folder is made before it is filled, so that no link in its place is followed."""
+    made = {"."}
+    for member in members:
+        name = member.info.name
+        if (posixpath.dirname(name) or ".") not in made:
+            missing = [parent for parent in parents(name) if parent not in made]
+            made.update(missing)
+            yield from map(folder, missing)
+        if member.info.isdir():
+            made.add(name)
+        yield member
+
+
+def under(top: str, members: Iterable[Member]) -> Iterator[Member]:
+    for member in members:
+        info = member.info
+        info.name = posixpath.normpath(f"{top}/{info.name}")
+        if info.islnk():
+            info.linkname = posixpath.normpath(f"{top}/{info.linkname}")
+        yield member
+
+
+def chunks(stream: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(stream.read, CHUNK), b"")
+
+
+def encode(members: Iterable[Member], owner: tuple[int, int] = (0, 0)) -> Iterator[bytes]:
+    """A tar without its END, so that several can be joined."""
+    waiting = bytearray()
+    for info, content in members:
+        info.uid, info.gid = owner
+        waiting += info.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
+        for chunk in content if info.size else [b""]:
+            waiting += chunk
+            if len(waiting) >= CHUNK:
+                yield bytes(waiting)
+                waiting.clear()
+        waiting += bytes(-info.size % tarfile.BLOCKSIZE)
+    yield bytes(waiting)
+
+
+def decode(stream: IO[bytes]) -> Iterator[Member]:
+    """Files, folders and links. Devices and pipes are left behind."""
+    with tarfile.open(fileobj=stream, mode="r|", bufsize=64 * 1024, encoding="utf-8") as tar:
+        while found := tar.next():
+            tar.members.clear()  # type: ignore[attr-defined]  # it would remember them all
+            name, mode = posixpath.normpath(found.name), found.mode & 0o7777
+            if found.isreg() and (content := tar.extractfile(found)):
+                info = header(name, tarfile.REGTYPE, mode, found.mtime, found.size)
+                yield Member(info, chunks(content))
+            elif found.isdir() or found.issym() or found.islnk():
+                info = header(name, found.type, mode, found.mtime, link=found.linkname)
+                info.uid = found.uid
+                yield Member(info)
+
+
+def read(path: Path) -> Iterator[Member]:
+    with path.open("rb") as stream:
+        yield from decode(stream)
+
+
+def write(path: Path, members: Iterable[Member], stop: Stop) -> str:
+    """Write a tar whole or not at all, and give its digest."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    digest = hashlib.sha256()
+    try:
+        with draft.open("wb") as stream:
+            for chunk in stop.checking(encode(members)):
+                digest.update(chunk)
+                stream.write(chunk)
+            stream.write(END)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return digest.hexdigest()

@@ -1,0 +1,106 @@
+import pytest
+
+from tests.remote.world import (
+    BASE,
+    ERROR,
+    HEAD,
+    MATRIX,
+    OLDER,
+    Ran,
+    failure,
+    report,
+    states,
+    verdicts,
+)
+
+PULL = ("--pr", 7, "--provider", "circleci")
+
+
+@pytest.mark.parametrize("has_v1", [True, False])
+def test_the_failed_steps_output_explains_a_job(project, circleci, has_v1):
+    circleci.page_size, circleci.has_v1 = 3, has_v1
+    circleci.add_run({"rocm-build": failure(), "rocm-test": Ran("skipped")})
+    for _ in range(4):
+        circleci.add_run(sha=OLDER)
+    circleci.add_run(name="main", sha=BASE, branch="main")
+    found = report(project, *PULL)
+    assert states(found) == {"rocm-build": "failed", "rocm-test": "skipped"}
+    assert verdicts(found) == {"rocm-build": "new"}
+    assert found["groups"][0]["cause"]["text"] == ERROR
+
+
+def test_the_base_is_where_the_branch_forked(project, github, circleci):
+    github.merge_bases[BASE, HEAD] = github.merge_bases["main", OLDER] = OLDER
+    circleci.add_run({"cpu-test": failure()}, name="main", sha=OLDER, branch="main")
+    circleci.add_run(name="main", sha=BASE, branch="main")
+    circleci.add_run({"cpu-test": failure()})
+    assert verdicts(report(project, *PULL)) == {"cpu-test": "broken_on_base"}
+
+
+def test_a_forks_pull_request_has_a_branch_of_its_number(project, github, circleci):
+    github.add_pull(7, owner="eve")
+    circleci.add_run(branch="pull/7")
+    assert report(project, *PULL)["outcome"] == "passed"
+
+
+def test_a_commit_needs_no_github(project, github, circleci):
+    project.matrix(MATRIX.replace("github: {comment: true, bot: ci-bot}, ", ""))
+    circleci.add_run()
+    assert report(project, "--commit", HEAD)["outcome"] == "passed"
+    assert not github.requests
+
+
+def test_the_newest_workflow_of_a_name_stands(project, circleci):
+    pipeline = circleci.add_pipeline()
+    circleci.add_run({"cpu-test": failure()}, pipeline=pipeline)
+    circleci.add_run(pipeline=pipeline)
+    found = report(project, *PULL)
+    assert (found["outcome"], verdicts(found)) == ("passed", {"cpu-test": "flaky"})
+
+
+@pytest.mark.parametrize(
+    ("word", "status"),
+    [
+        ("timedout", "timed_out"),
+        ("infrastructure_fail", "error"),
+        ("unauthorized", "error"),
+        ("canceled", "cancelled"),
+        ("not_run", "skipped"),
+        (None, "skipped"),
+    ],
+)
+def test_only_success_passes(project, circleci, word, status):
+    circleci.add_run({"cpu-test": Ran(word)})
+    found = report(project, *PULL)
+    assert states(found)["cpu-test"] == status
+    assert found["outcome"] != "passed"
+
+
+def test_an_expired_log_is_a_warning(project, circleci):
+    circleci.add_run({"cpu-test": Ran("failure", log=None)})
+    assert "cpu-test: its log has expired" in report(project, *PULL)["warnings"]
+
+
+def test_a_config_that_circleci_refuses_is_the_failure(project, circleci):
+    circleci.add_pipeline(errors=[{"type": "config", "message": "Unknown key 'jbos'"}])
+    found = report(project, *PULL)
+    assert found["outcome"] == "failed"
+    assert "Unknown key 'jbos'" in found["groups"][0]["cause"]["text"]
+
+
+def test_the_search_for_a_commit_has_an_end(project, circleci):
+    circleci.add_run()
+    for _ in range(400):
+        circleci.add_pipeline(sha=OLDER)
+    done = project.cli("report", *PULL)
+    assert (done.code, "among the latest" in done.err) == (3, True)
+    assert len(circleci.requests) == 15
+
+
+@pytest.mark.parametrize(("gate", "outcome"), [("success", "passed"), ("skipped", "failed")])
+def test_only_the_gate_excuses_a_workflow_that_an_unstable_job_failed(
+    project, circleci, gate, outcome
+):
+    project.matrix(MATRIX + "    overrides: [{when: {accel: rocm}, unstable: true}]")
+    circleci.add_run({"rocm-test": failure(), "ci-matrix / pr": Ran(gate)})
+    assert report(project, *PULL)["outcome"] == outcome

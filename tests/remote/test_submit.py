@@ -1,0 +1,114 @@
+import pytest
+
+from tests.remote.server import Reply
+from tests.remote.world import MATRIX
+
+
+@pytest.fixture(autouse=True)
+def pushed(project, github):
+    github.refs["main"] = project.commit()
+
+
+def planned(project, option, value):
+    """What the provider's plan job makes of what was sent."""
+    out = project.cli("ci", "plan", "--pipeline", "manual", option, value).ok().out
+    return set(out.splitlines()[0].removeprefix("jobs=").strip("|").split("|"))
+
+
+def test_github_is_sent_the_jobs_and_its_plan_adds_their_needs(project, github):
+    done = project.cli("submit", "*-test", "--where", "accel=c*").ok()
+    ((_, path, body),) = github.writes
+    assert path.endswith("/actions/workflows/ci-matrix-manual.yml/dispatches")
+    assert body == {"ref": "main", "inputs": {"pattern": "cpu-test cuda-test"}}
+    started = {line[2:] for line in done.out.splitlines() if line.startswith("- ")}
+    assert started == planned(project, "--pattern", "cpu-test cuda-test")
+    assert "report --commit main --pipeline manual" in done.out
+
+
+def test_circleci_is_sent_the_needs_too(project, circleci):
+    project.cli("submit", "rocm-test", "--provider", "circleci", "--branch", "fix").ok()
+    parameters = {"ci-matrix-pipeline": "manual", "ci-matrix-jobs": "rocm-build rocm-test"}
+    body = {"branch": "fix", "parameters": parameters}
+    assert circleci.writes == [("POST", "/api/v2/project/gh/acme/widgets/pipeline", body)]
+
+
+def test_every_job_needs_no_list(project, github, circleci):
+    for provider in ("github", "circleci"):
+        project.cli("submit", "*", "--provider", provider).ok()
+    assert github.writes[0][2]["inputs"] == {"pattern": "*"}
+    assert circleci.writes[0][2]["parameters"]["ci-matrix-jobs"] == ""
+
+
+def test_a_list_too_long_for_circleci_becomes_several_pipelines(project, circleci, waits):
+    accels = [f"accelerator{number}" for number in range(30)]
+    project.matrix(MATRIX.replace("cuda, rocm", ", ".join(accels)))
+    project.cli("submit", "accelerator*", "--provider", "circleci").ok()
+    lists = [body["parameters"]["ci-matrix-jobs"] for _, _, body in circleci.writes]
+    started = [name for names in lists for name in planned(project, "--jobs", names)]
+    assert sorted(started) == sorted(f"{a}-{key}" for a in accels for key in ("build", "test"))
+    assert (len(lists), len(waits)) == (3, 2)
+
+
+def test_a_github_app_project_needs_its_definition(project, circleci, monkeypatch):
+    monkeypatch.setenv("CIRCLECI_PROJECT_SLUG", "circleci/org/project")
+    arguments = ("submit", "cpu", "--provider", "circleci")
+    assert "set CIRCLECI_DEFINITION_ID" in project.cli(*arguments).err
+    monkeypatch.setenv("CIRCLECI_DEFINITION_ID", "d1")
+    project.cli(*arguments).ok()
+    ((_, path, body),) = circleci.writes
+    assert path == "/api/v2/project/circleci/org/project/pipeline/run"
+    assert (body["definition_id"], body["checkout"]) == ("d1", {"branch": "main"})
+
+
+def test_a_glob_leaves_disabled_jobs_out_and_says_so(project, github):
+    done = project.disabled("rocm-build\n").cli("submit", "*-test", "--dry-run").ok()
+    assert ("Would start 4 jobs" in done.out, "does not run rocm-test" in done.err) == (True, True)
+    assert not github.requests
+
+
+def test_work_that_was_not_pushed_gets_a_warning(project):
+    project.git("remote", "add", "origin", "git@git.example:acme/widgets.git")
+    project.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    assert project.cli("submit", "cpu").ok().err == ""
+    project.commit()
+    message = project.matrix(MATRIX + "# More\n").cli("submit", "cpu").ok().err
+    assert ("push it first" in message, "uncommitted" in message) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        ([], 2, "name the jobs to start"),
+        (["cpu-tset"], 2, "did you mean 'cpu-test'"),
+        (["cpu", "rocm-build"], 2, "rocm-build cannot start: it is disabled (hangs)"),
+        (["rocm*"], 2, "cannot start"),
+        (["cpu", "--pipeline", "pr"], 2, "choose from manual"),
+        (["cpu", "--branch", "local"], 3, "must be pushed both to local"),
+    ],
+)
+def test_a_refusal_says_what_to_do(project, arguments, code, message):
+    done = project.disabled("rocm-build # hangs\n").cli("submit", *arguments)
+    assert (done.code, message in done.err, done.out) == (code, True, ""), done.err
+
+
+def test_a_matrix_needs_a_manual_pipeline(project):
+    done = project.matrix(MATRIX.replace("  manual: {on: manual}\n", "")).cli("submit", "cpu")
+    assert (done.code, "add `manual: {on: manual}`" in done.err) == (2, True)
+
+
+def test_nothing_is_sent_without_a_token(project, github, monkeypatch):
+    monkeypatch.delenv("GITHUB_TOKEN")
+    assert "set GITHUB_TOKEN" in project.cli("submit", "cpu").err
+    assert not github.requests
+
+
+@pytest.mark.parametrize("provider", ["github", "circleci"])
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [(Reply(200, b"<html>Log in</html>"), "is not what"), (Reply(502), "may have taken effect")],
+)
+def test_only_the_apis_own_answer_counts_as_started(project, request, provider, reply, said):
+    request.getfixturevalue(provider).fail("", reply, method="POST")
+    result = project.cli("submit", "cpu-test", "--provider", provider)
+    assert result.code == 3 and said in result.err
+    assert "Started" not in result.out
