@@ -78,7 +78,7 @@ class Job(Struct, frozen=True, kw_only=True):
     steps: tuple[Step, ...] = ()
     needs: tuple[Need, ...] = ()
     after: tuple[str, ...] = ()  # job names
-    after_base: tuple[str, ...] = ()  # hand-written CircleCI jobs
+    after_base: tuple[str, ...] = ()  # hand-written jobs in a provider's `base` file
     image: str | ImageBuild | None = None  # None: no container
     env: Mapping[str, str] = {}
     secrets: tuple[str, ...] = ()

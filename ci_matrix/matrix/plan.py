@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
+from typing import TypeAlias
 
 from msgspec import Struct
 
@@ -12,7 +13,8 @@ from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.patterns import JobIndex
 from ci_matrix.matrix.reading.document import Table
 
-MAC_SIZES = ("macos.", "m2pro.", "m4pro.")  # how CircleCI's resource classes for macOS start
+# Labels, the name of a machine size, or a mapping in the provider's own words.
+RunnerTarget: TypeAlias = tuple[str, ...] | str | Table
 
 
 class Trigger(StrEnum):
@@ -40,22 +42,14 @@ class Pipeline(Struct, frozen=True, kw_only=True):
 class Runner(Struct, frozen=True, kw_only=True):
     """Where each provider runs a job. None is `none`; a provider left out has no key."""
 
-    targets: Mapping[str, tuple[str, ...] | str | Table | None]
+    targets: Mapping[str, RunnerTarget | None]
+    system: str = ""  # "macOS" or "Windows", if a target says so
     at: Location
 
-    @property
-    def system(self) -> str:
-        """macOS or Windows, if its labels, resource class or executor say so."""
-        for target in filter(None, self.targets.values()):
-            for word in map(str.lower, [target] if isinstance(target, str) else target):
-                if word.startswith(("macos", *MAC_SIZES)):
-                    return "macOS"
-                if word.startswith("windows"):
-                    return "Windows"
-        return ""
 
+class ProviderOptions(Struct, frozen=True, kw_only=True):
+    """What the project says about one provider, under `providers`."""
 
-class Provider(Struct, frozen=True, kw_only=True):
     templates: str = ""  # a folder of the project's own templates
     base: Table | None = None  # hand-written config to merge in
     schedules: str = "config"
@@ -73,7 +67,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     order: tuple[str, ...]  # each job after those that it waits for
     pipelines: Mapping[str, Pipeline]
     runners: Mapping[str, Runner]
-    providers: Mapping[str, Provider]
+    providers: Mapping[str, ProviderOptions]
     disabled: DisabledList
     rules: tuple[str, ...] = ()  # files of rules that explain logs, from the root
     notes: tuple[Problem, ...] = ()

@@ -1,11 +1,12 @@
 """The format of matrix.yaml."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from ci_matrix.errors import Problem
 from ci_matrix.matrix.job import Gpu
-from ci_matrix.matrix.plan import Trigger
+from ci_matrix.matrix.plan import RunnerTarget, Trigger
 from ci_matrix.matrix.reading import scalars, spec
 from ci_matrix.matrix.reading.document import Node, Table, Text
 from ci_matrix.matrix.reading.selectors import Choice, Condition
@@ -187,37 +188,79 @@ PIPELINE = Record(
     required=("on",),
 )
 
-LABELS = Into(tuple, ListOf(Scalar(scalars.line), if_empty="there is no label; write one, or none"))
-RUNNER = Record({"github": LABELS, "circleci": TextOr(Scalar(scalars.line), Verbatim())})
 
-PROVIDERS = Record(
-    {
-        "github": Record(
+@dataclass(frozen=True, kw_only=True)
+class ProviderGrammar:
+    """A provider's part of the format. Its behaviour lives in its own package."""
+
+    options: Record  # its entry under `providers`
+    runner: Shape  # its entry in each of `runners`
+    default_runner: RunnerTarget
+    system_of: Callable[[RunnerTarget], str] = lambda target: ""  # "macOS", "Windows" or ""
+    on_by_default: bool = False  # used by a project that has no `providers` key
+
+
+GITHUB_DEFAULT_LABEL = "ubuntu-24.04"
+CIRCLECI_MAC_CLASSES = ("macos.", "m2pro.", "m4pro.")  # how its macOS resource classes start
+
+
+def _system_of(target: RunnerTarget) -> str:
+    words = [target] if isinstance(target, str) else target
+    for word in map(str.lower, words):
+        if word.startswith(("macos", *CIRCLECI_MAC_CLASSES)):
+            return "macOS"
+        if word.startswith("windows"):
+            return "Windows"
+    return ""
+
+
+LABELS = Into(tuple, ListOf(Scalar(scalars.line), if_empty="there is no label; write one, or none"))
+
+PROVIDERS = {
+    "github": ProviderGrammar(
+        options=Record(
             {
                 "templates": Scalar(_project_path),
                 "comment": Scalar(scalars.boolean),
                 "bot": Scalar(scalars.login),
             }
         ),
-        "circleci": Record(
+        runner=LABELS,
+        default_runner=(GITHUB_DEFAULT_LABEL,),
+        system_of=_system_of,
+        on_by_default=True,
+    ),
+    "circleci": ProviderGrammar(
+        options=Record(
             {
                 "templates": Scalar(_project_path),
                 "base": Scalar(_project_path),
                 "schedules": Scalar(scalars.one_of(["config", "project"])),
             }
         ),
-    }
-)
+        runner=TextOr(Scalar(scalars.line), Verbatim()),
+        default_runner="medium",
+        system_of=_system_of,
+        on_by_default=True,
+    ),
+}
 
-MAIN_FILE = Record(
-    {
-        **IMPORTED_FILE.shapes,
-        "install": Scalar(scalars.install),
-        "pipelines": MapOf(scalars.pipeline_name, PIPELINE),
-        "runners": MapOf(scalars.name, RUNNER),
-        "providers": PROVIDERS,
-        "rules": ListOf(Scalar(_project_path)),
-        "defaults": Record(SETTINGS),
-    },
-    free_prefix="x-",
-)
+RULE_FILES = ListOf(Scalar(_project_path))
+
+
+def main_file() -> Record:
+    """The shape of the matrix file, with a place for each of `PROVIDERS`."""
+    runner = Record({name: provider.runner for name, provider in PROVIDERS.items()})
+    providers = Record({name: provider.options for name, provider in PROVIDERS.items()})
+    return Record(
+        {
+            **IMPORTED_FILE.shapes,
+            "install": Scalar(scalars.install),
+            "pipelines": MapOf(scalars.pipeline_name, PIPELINE),
+            "runners": MapOf(scalars.name, runner),
+            "providers": providers,
+            "rules": RULE_FILES,
+            "defaults": Record(SETTINGS),
+        },
+        free_prefix="x-",
+    )

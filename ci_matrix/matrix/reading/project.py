@@ -1,18 +1,16 @@
 """The matrix file and the files that it names, read into one description."""
 
 from pathlib import Path
-from typing import Any
 
 from ci_matrix.errors import Location, Problem
 from ci_matrix.files import Files
-from ci_matrix.matrix.plan import Pipeline, Provider, Runner, Trigger
+from ci_matrix.matrix.plan import Pipeline, ProviderOptions, Runner, RunnerTarget, Trigger
 from ci_matrix.matrix.reading import grammar
 from ci_matrix.matrix.reading.document import Table, Text, Unreadable, read_document
 from ci_matrix.matrix.reading.selectors import Selector
 from ci_matrix.matrix.reading.shapes import Fields, Shape, Verbatim
 from ci_matrix.matrix.reading.spec import MatrixSpec
 
-DEFAULT_TARGETS: dict[str, Any] = {"github": ("ubuntu-24.04",), "circleci": "medium"}
 _TRIGGER_KEYS = {
     "branches": (Trigger.PUSH, Trigger.PULL_REQUEST, Trigger.SCHEDULE),
     "tags": (Trigger.PUSH,),
@@ -30,7 +28,7 @@ class ProjectSpec:
         self.matrices: dict[str, MatrixSpec] = {}
         self.pipeline_selectors: dict[str, Selector] = {}
 
-        top = self._read(file, grammar.MAIN_FILE)
+        top = self._read(file, grammar.main_file())
         if self.sound and not self.matrices:
             self._report(top.at, "there are no matrices; add one under `matrices`")
         self.install: str = top.get("install", "")
@@ -112,25 +110,30 @@ class ProjectSpec:
         return pipelines
 
     def _runners(self, top: Fields) -> dict[str, Runner]:
-        runners = {"default": Runner(targets=DEFAULT_TARGETS, at=top.at)}
+        defaults = {name: known.default_runner for name, known in grammar.PROVIDERS.items()}
+        runners = {"default": Runner(targets=defaults, at=top.at)}
         written: Fields = top.get("runners", Fields(top.at))
         for name, at in written.origins.items():
-            targets: dict[str, Any] = dict(runners[name].targets) if name in runners else {}
+            targets: dict[str, RunnerTarget | None] = {}
+            if name == "default":
+                targets.update(defaults)
             for provider, target in written.get(name, {}).items():
                 targets[provider] = None if target in ("none", ("none",)) else target
-            runners[name] = Runner(targets=targets, at=at)
+            systems = [grammar.PROVIDERS[p].system_of(t) for p, t in targets.items() if t]
+            runners[name] = Runner(targets=targets, system=next(filter(None, systems), ""), at=at)
         return runners
 
-    def _providers(self, top: Fields) -> dict[str, Provider]:
+    def _providers(self, top: Fields) -> dict[str, ProviderOptions]:
         if "providers" not in top:
-            return {name: Provider(at=top.at) for name in DEFAULT_TARGETS}
+            names = [name for name, known in grammar.PROVIDERS.items() if known.on_by_default]
+            return {name: ProviderOptions(at=top.at) for name in names}
         providers = {}
         for name, fields in top["providers"].items():
             if "templates" in fields:
                 fields["templates"] = self._locate(fields["templates"]) or ""
             if "base" in fields:
                 fields["base"] = self._base(fields["base"])
-            providers[name] = Provider(at=top["providers"].origins[name], **fields)
+            providers[name] = ProviderOptions(at=top["providers"].origins[name], **fields)
         return providers
 
     def _base(self, named: Text) -> Table | None:

@@ -65,7 +65,7 @@ def json_schema() -> Schema:
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "ci-matrix: configs/matrix.yaml",
-        **_describe(grammar.MAIN_FILE),
+        **_describe(grammar.main_file()),
         "definitions": {"text": _SCALARS} | {name: _describe(s) for name, s in _SHARED.items()},
     }
 

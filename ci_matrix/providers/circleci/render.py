@@ -6,9 +6,9 @@ from typing import NamedTuple
 from ci_matrix.errors import abridge
 from ci_matrix.matrix import cron
 from ci_matrix.matrix.patterns import is_glob
-from ci_matrix.matrix.plan import MAC_SIZES, Pipeline, Plan, Trigger
+from ci_matrix.matrix.plan import Pipeline, Plan, Trigger
 from ci_matrix.matrix.reading.document import Table
-from ci_matrix.matrix.reading.project import DEFAULT_TARGETS
+from ci_matrix.matrix.reading.grammar import CIRCLECI_MAC_CLASSES, PROVIDERS
 from ci_matrix.providers.circleci.base import Base, Listing, as_yaml
 from ci_matrix.providers.circleci.triggers import job_conditions, regex, workflow_condition
 from ci_matrix.providers.graph import Graph
@@ -101,13 +101,13 @@ def render(plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
 
 
 def _executor(plan: Plan, runner: str, templates: Templates) -> str:
-    target = plan.runners[runner].targets["circleci"] or DEFAULT_TARGETS["circleci"]
+    target = plan.runners[runner].targets["circleci"] or PROVIDERS["circleci"].default_runner
     if isinstance(target, Table):
         return as_yaml(target, 4).rstrip("\n")
     size = str(target)
     if "/" in size:  # self-hosted
         machine = "machine: true"
-    elif size.startswith(MAC_SIZES):
+    elif size.startswith(CIRCLECI_MAC_CLASSES):
         machine = f'macos: {{xcode: "{_XCODE}"}}'
     else:
         image = next(image for start, image in _IMAGES.items() if size.startswith(start))

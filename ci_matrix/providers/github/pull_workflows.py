@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ci_matrix.errors import BadFileError, Problem
 from ci_matrix.matrix.plan import Plan, Trigger
-from ci_matrix.matrix.reading.project import DEFAULT_TARGETS
+from ci_matrix.matrix.reading.grammar import GITHUB_DEFAULT_LABEL
 from ci_matrix.providers.templating import Templates
 
 
@@ -22,7 +22,7 @@ def workflows(plan: Plan, templates: Templates, actions: Mapping[str, str]) -> d
             actions=actions,
             watched=[f"ci-matrix {pipeline}" for pipeline in pipelines],
             bot=options.bot,
-            runs_on=DEFAULT_TARGETS["github"][0],
+            runs_on=GITHUB_DEFAULT_LABEL,
         )
         for name in wanted
     }

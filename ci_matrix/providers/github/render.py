@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ci_matrix.errors import BadFileError, Problem, abridge
 from ci_matrix.matrix.job import Checkout, Job
 from ci_matrix.matrix.plan import Pipeline, Plan, Trigger
-from ci_matrix.matrix.reading.project import DEFAULT_TARGETS
+from ci_matrix.matrix.reading.grammar import GITHUB_DEFAULT_LABEL
 from ci_matrix.providers.github import pull_workflows
 from ci_matrix.providers.graph import Graph, Node
 from ci_matrix.providers.identifiers import identifiers, short_identifiers
@@ -84,7 +84,7 @@ def _workflow(plan: Plan, graph: Graph, ids: Mapping[str, str], templates: Templ
     runs_on = {
         name: templates.flow(labels[0] if len(labels) == 1 else labels)
         for name, runner in plan.runners.items()
-        if isinstance(labels := runner.targets.get("github") or DEFAULT_TARGETS["github"], tuple)
+        if isinstance(labels := runner.targets.get("github") or (GITHUB_DEFAULT_LABEL,), tuple)
     }
     anchors: dict[tuple[Checkout, tuple[str, ...]], str] = {}
     jobs = []

@@ -6,7 +6,7 @@ from ci_matrix.errors import BadFileError, Problem, UsageError
 from ci_matrix.files import Folder
 from ci_matrix.matrix.load import find_matrix
 from ci_matrix.matrix.reading.document import Table, Unreadable, read_document
-from ci_matrix.matrix.reading.grammar import MAIN_FILE
+from ci_matrix.matrix.reading.grammar import RULE_FILES
 
 
 def named_rule_files(start: Path, file: Path | None = None) -> tuple[Path, list[str]]:
@@ -24,7 +24,7 @@ def named_rule_files(start: Path, file: Path | None = None) -> tuple[Path, list[
     if not isinstance(top, Table) or "rules" not in top:
         return root, []
     problems: list[Problem] = []
-    names = MAIN_FILE.shapes["rules"].read(top["rules"], problems)
+    names = RULE_FILES.read(top["rules"], problems)
     if problems or isinstance(names, Unreadable):
         raise BadFileError(problems or unreadable)
     return root, names
