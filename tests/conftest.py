@@ -10,6 +10,23 @@ from tests.project import REPOSITORY, Project
 
 BASE_IMAGE = "debian:12-slim"
 
+# Where the tests' programs come from. Any other is in the Debian package of the same name.
+CONDA_TOOLS = {"act", "actionlint", "shellcheck"}
+PYPI_TOOLS = {"check-jsonschema", "zizmor"}
+DEBIAN_PACKAGES = {
+    "ctest": "cmake",
+    "docker": "docker.io",
+    "dockerd": "docker.io",
+    "dot": "graphviz",
+    "gcov": "g++",
+    "htpasswd": "apache2-utils",
+    "newuidmap": "uidmap",
+    "ninja": "ninja-build",
+    "ssh": "openssh-client",
+    "ssh-keygen": "openssh-client",
+    "sshd": "openssh-server",
+}
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
 )
@@ -23,8 +40,23 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
+def how_to_install(name):
+    """The command that installs one of the programs that the tests use."""
+    if name in CONDA_TOOLS:
+        return 'scripts/test-tools && export PATH="$PWD/.tools/bin:$PATH"'
+    if name in PYPI_TOOLS:
+        return "pip install --editable '.[dev]'"
+    return f"apt-get install {DEBIAN_PACKAGES.get(name, name)}"
+
+
+def missing(name):
+    """Skip the test because a program is not installed, and say how to install it."""
+    unavailable(f"{name} is not installed; to get it, run: {how_to_install(name)}")
+
+
 def tool(name):
-    return shutil.which(name) or unavailable(f"{name} is not installed; scripts/test-tools gets it")
+    """The path of a program that the test needs. Skips the test if it is not installed."""
+    return shutil.which(name) or missing(name)
 
 
 @pytest.fixture
@@ -43,7 +75,7 @@ def engine():
     except docker.errors.ImageNotFound:
         unavailable(f"the engine has no {BASE_IMAGE}; scripts/base-image provides it")
     except docker.errors.DockerException:
-        unavailable("no Docker engine answers")
+        unavailable("no Docker engine answers; start one (apt-get install docker.io)")
     yield client
     client.close()
 
