@@ -1,9 +1,13 @@
 """Reading text as people save it, and writing it so that nothing is lost."""
 
-import codecs
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from io import BufferedIOBase, BufferedReader
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import BinaryIO, NamedTuple, Protocol
+
+import webencodings
 
 from ci_matrix.errors import BadFileError, Location, Problem
 
@@ -13,11 +17,7 @@ TEMPLATES = next(p for p in (_PACKAGE / "templates", _PACKAGE.parent / "template
 STATE_FOLDER = ".ci-matrix"
 DOWNLOADS = "remote"  # in the state folder: what was fetched from providers
 MAX_FILE_BYTES = 4 * 2**20
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
+_GZIP_MAGIC = b"\x1f\x8b\x08"
 
 
 class TextFile(NamedTuple):
@@ -25,29 +25,59 @@ class TextFile(NamedTuple):
 
     text: str
     encoding: str = "utf-8"
-    mark: bytes = b""
+    mark: bytes = b""  # the byte-order mark, if the file had one
 
     def to_bytes(self) -> bytes:
         return self.mark + self.text.encode(self.encoding)
 
 
 def refusal(name: str, message: str, line: int = 1) -> BadFileError:
+    """The error to raise for a file with one problem."""
     return BadFileError([Problem(Location(name, line), message)])
 
 
+def decode_text(data: bytes, errors: str = "replace") -> str:
+    """Bytes as text: UTF-8, unless a byte-order mark says UTF-16. The mark is dropped."""
+    return webencodings.decode(data, "utf-8", errors)[0]
+
+
 def decode(data: bytes, name: str) -> TextFile:
+    """A file that people edit, decoded strictly so that it can be saved again unchanged."""
     if len(data) > MAX_FILE_BYTES:
         raise refusal(name, f"this file is over {MAX_FILE_BYTES // 2**20} MB; split it")
-    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-    encoding = _MARKS.get(mark, "utf-8")
     try:
-        text = data[len(mark) :].decode(encoding)
+        text, encoding = webencodings.decode(data, "utf-8", "strict")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise refusal(name, "this is not UTF-8 text; save the file as UTF-8", line) from None
     if "\0" in text:
         raise refusal(name, "this is not UTF-8 text; save the file as UTF-8")
-    return TextFile(text, encoding, mark)
+    codec = encoding.codec_info.name
+    mark = data.removesuffix(text.encode(codec))
+    return TextFile(text, codec, mark)
+
+
+@contextmanager
+def open_decompressed(source: Path | BufferedReader, name: str) -> Iterator[BufferedIOBase]:
+    """Read a file or an open stream, through gzip if its first bytes say that it is gzipped.
+
+    A failure to open or read it, inside the `with` block too, is a BadFileError about `name`.
+    """
+    import gzip  # here, because the commands that must start fast never need it
+    import zlib
+
+    try:
+        with ExitStack() as stack:
+            if isinstance(source, Path):
+                source = stack.enter_context(source.open("rb"))
+            if source.peek(len(_GZIP_MAGIC)).startswith(_GZIP_MAGIC):
+                yield gzip.GzipFile(fileobj=source)
+            else:
+                yield source
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise refusal(name, "this gzipped file is damaged or cut short; fetch it again") from None
+    except OSError as error:
+        raise refusal(name, f"cannot read this file: {error.strerror}; check the path") from None
 
 
 class Files(Protocol):
@@ -83,22 +113,33 @@ class Folder:
             raise refusal(name, f"cannot read this file: {error.strerror}") from None
 
 
-def write_atomically(path: Path, data: bytes, sync: bool = True) -> None:
-    """Replace a file whole, keeping its mode and any link that points to it."""
+@contextmanager
+def atomic_writer(path: Path, sync: bool = True) -> Iterator[BinaryIO]:
+    """A stream that replaces a file when the `with` block ends, and only if it ends normally.
+
+    The file keeps its mode and any link that points to it. With `sync`, the new content is on
+    the disk before it replaces the old, so that a power cut cannot leave an empty file.
+    """
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
+    temporary = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
     try:
-        with draft.open("xb") as file:
-            file.write(data)
+        with temporary.open("xb") as file:
+            yield file
             if sync:
                 file.flush()
                 os.fsync(file.fileno())
         if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
+            temporary.chmod(target.stat().st_mode)
+        temporary.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes, sync: bool = True) -> None:
+    """As `atomic_writer`, for content that is already in memory."""
+    with atomic_writer(path, sync) as file:
+        file.write(data)
 
 
 def state_folder(root: Path) -> Path:

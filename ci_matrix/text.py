@@ -1,0 +1,36 @@
+"""Making text from users, logs and providers safe to show."""
+
+import re
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b\n]*(?:\a|\x1b\\)")
+# GitHub's and Azure's runners obey `##[...]` and `##vso[...]` anywhere in a line of output.
+_RUNNER_COMMAND = re.compile(r"##(?=(?:vso)?\[)")
+
+
+def printable(text: str, width: int | None = None, *, keep_runner_commands: bool = False) -> str:
+    """One line that no terminal, XML parser or CI runner acts on, cut to `width` if given.
+
+    Escape sequences such as colour codes are dropped, line breaks become spaces, and any other
+    control character becomes U+FFFD. `keep_runner_commands` is for text that is only stored or
+    compared, and is made printable again before it is shown.
+    """
+    if "\x1b" in text:
+        text = _ESCAPE_SEQUENCE.sub("", text)
+    if width is not None:
+        text = text[: width + 1]  # so that a huge line costs no more than a short one
+    text = text.expandtabs(4).rstrip()
+    if not text.isprintable():
+        text = "".join(map(_printable_character, text))
+    if not keep_runner_commands:
+        text = _RUNNER_COMMAND.sub("## ", text)
+    if width is not None and len(text) > width:
+        return text[: width - 1] + "…"
+    return text
+
+
+def _printable_character(character: str) -> str:
+    if character.isprintable():
+        return character
+    if character.isspace():
+        return " "
+    return "\N{REPLACEMENT CHARACTER}"
