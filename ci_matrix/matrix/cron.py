@@ -9,7 +9,7 @@ _WORDS = {
 }
 
 
-def spell_out(cron: str) -> str:
+def expand(cron: str) -> str:
     """The same schedule with each field as `*` or a list of numbers. ValueError if it is bad."""
     fields = cron.lower().split()
     if len(fields) != len(_FIELDS):

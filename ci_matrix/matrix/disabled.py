@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ci_matrix.errors import BadFileError, Location, Problem, nearest
 from ci_matrix.files import Files, TextFile
-from ci_matrix.matrix.patterns import JobIndex, fits
+from ci_matrix.matrix.patterns import JobIndex, matches_glob
 from ci_matrix.matrix.reading import scalars
 
 DISABLED_FILE = "disabled-configs.txt"
@@ -43,7 +43,7 @@ class Note(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return {key: " ".join(value.split()) for key, value in values.items() if value.strip()}
 
     def excepts(self, branch: str) -> bool:
-        return bool(branch) and any(fits(branch, glob) for glob in self.except_branches)
+        return bool(branch) and any(matches_glob(branch, glob) for glob in self.except_branches)
 
 
 class Entry(Struct, frozen=True, kw_only=True):

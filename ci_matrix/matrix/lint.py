@@ -1,35 +1,36 @@
-"""What `check` finds in a plan that loads."""
+"""What `check` finds wrong in a plan that loads."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from ci_matrix.errors import BadFileError, Location, Problem, abridge
 from ci_matrix.files import Folder
-from ci_matrix.matrix.decide import Cause, Situation, decide
+from ci_matrix.matrix.decide import Cause, Decision, Situation, decide
 from ci_matrix.matrix.disabled import DISABLED_FILE, ENABLED_FILE, read_disabled
-from ci_matrix.matrix.job import UNTRANSLATED, ImageBuild
+from ci_matrix.matrix.job import UNTRANSLATED, DockerOptions, Gpu, ImageBuild, Job
 from ci_matrix.matrix.plan import Plan
 
 
-def unmatched(plan: Plan) -> Iterator[Problem]:
+def unmatched_entries(plan: Plan) -> Iterator[Problem]:
     """Entries of the disabled list that match no job."""
     if not plan.disabled.entries:
         return
     index = plan.index()
     entries = (e for e in plan.disabled.entries if not (e.note.reserved or index.find(e.pattern)))
     for number, entry in enumerate(entries):
-        # The nearest name is slow to find among many.
-        patient = number * len(plan.jobs) < 20_000 and number < 100
-        what = (
-            index.nothing_matches(entry.pattern) if patient else f"no job matches {entry.pattern!r}"
-        )
+        # Finding the nearest name is slow among many jobs, so only the first few entries get one.
+        if number < 100 and number * len(plan.jobs) < 20_000:
+            what = index.nothing_matches(entry.pattern)
+        else:
+            what = f"no job matches {entry.pattern!r}"
         yield Problem(entry.at, f"{what} (put `# reserved: true` above a name that is set aside)")
 
 
-def unlisted(plan: Plan) -> Iterator[Problem]:
-    """With PyTorch's companion file, each job must be in one of the two lists."""
+def unlisted_jobs(plan: Plan) -> Iterator[Problem]:
+    """If the project has PyTorch's enabled list too, each job must be in one of the two lists."""
     problems: list[Problem] = []
     enabled = read_disabled(Folder(plan.root), problems, ENABLED_FILE)
     if problems:
@@ -45,7 +46,8 @@ def unlisted(plan: Plan) -> Iterator[Problem]:
             yield Problem(Location(ENABLED_FILE), message)
 
 
-def warnings(plan: Plan, today: date) -> Iterator[Problem]:
+def disabled_list_warnings(plan: Plan, today: date) -> Iterator[Problem]:
+    """Entries whose `until` has passed, and keys with no entry below them."""
     for entry in plan.disabled.entries:
         if entry.note.until and entry.note.until < today:
             message = f"{entry.pattern} was disabled until {entry.note.until}, which has passed"
@@ -58,14 +60,52 @@ def missing_dockerfiles(plan: Plan) -> Iterator[Problem]:
     builds = {j.image.dockerfile: j for j in plan.jobs.values() if isinstance(j.image, ImageBuild)}
     for dockerfile, job in builds.items():
         if not Folder(plan.root).exists(dockerfile):
-            yield Problem(
-                job.origin("image"), f"{dockerfile} does not exist, so {job.name} will fail"
-            )
+            message = f"{dockerfile} does not exist, so {job.name} will fail"
+            yield Problem(job.origin("image"), message)
+
+
+def stale_paths(plan: Plan, files_in: Callable[[Path], list[str] | None]) -> Iterator[Problem]:
+    """Patterns that match no file. One would skip its job for good, under a green gate."""
+    patterns = {
+        pattern: job for job in plan.jobs.values() for pattern in job.paths if pattern[0] != "!"
+    }
+    if not patterns:
+        return
+    files = files_in(plan.root)
+    if not files:
+        return
+    from pathspec import GitIgnoreSpec
+
+    for pattern, job in patterns.items():
+        if not any(map(GitIgnoreSpec.from_lines([pattern]).match_file, files)):
+            message = f"no file matches {pattern!r}, so {job.name} may be wrongly skipped"
+            yield Problem(job.origin("paths"), f"{message}; correct the pattern, or remove it")
+
+
+def ineffective_settings(plan: Plan) -> Iterator[Problem]:
+    """Settings that no job can use.
+
+    `defaults` or a matrix may set what only some of its jobs use, so one such job is enough.
+    """
+    jobs = plan.jobs.values()
+    with_options = [job for job in jobs if job.docker != DockerOptions()]
+    with_count = [job for job in jobs if job.gpus > 1]
+    for setting, lacking, having, users in (
+        ("docker", "an `image`", with_options, [job for job in with_options if job.image]),
+        ("gpus", "a `gpu`", with_count, [job for job in with_count if job.gpu is not Gpu.NONE]),
+    ):
+        places = {job.origin(setting) for job in having} - {job.origin(setting) for job in users}
+        for at in sorted(places):
+            yield Problem(at, f"`{setting}` has no effect without {lacking}; add one, or remove it")
 
 
 def untranslated(plan: Plan) -> Iterator[str]:
-    jobs = plan.jobs.values()
-    if names := [job.name for job in jobs if any(s.name == UNTRANSLATED for s in job.steps)]:
+    names = [
+        job.name
+        for job in plan.jobs.values()
+        if any(step.name == UNTRANSLATED for step in job.steps)
+    ]
+    if names:
         yield f'{abridge(names)} will fail at a step named "{UNTRANSLATED}"; see the TODOs'
 
 
@@ -73,44 +113,54 @@ def idle_pipelines(plan: Plan) -> Iterator[str]:
     for name, pipeline in plan.pipelines.items():
         if plan.disabled.entries:
             decisions = decide(plan, Situation(pipeline=replace(pipeline, cover=0)))
-            busy = any(decision.runs for decision in decisions.values())
-        else:
-            busy = any(name in job.pipelines for job in plan.jobs.values())
-        if not busy:
+            has_jobs = any(decision.runs for decision in decisions.values())
+        else:  # the same answer, without the cost of deciding
+            has_jobs = any(name in job.pipelines for job in plan.jobs.values())
+        if not has_jobs:
             yield f"pipeline {name} has no job to run, so its gate passes with nothing checked"
 
 
 def broken_needs(plan: Plan, providers: Iterable[str]) -> list[Problem]:
     """Needs that a pipeline or provider cannot meet, whichever jobs are disabled."""
-    found: dict[tuple[Location, bool], Problem] = {}
     if not any(job.needs for job in plan.jobs.values()):
         return []
-    # Without its cover, which only leaves out jobs and is slow to find.
-    pipelines = [None, *(replace(pipeline, cover=0) for pipeline in plan.pipelines.values())]
+    # One `needs` line can break many jobs. It is reported once for each kind of fault.
+    found: dict[tuple[Location, bool], Problem] = {}
     blocked: dict[str, str] = {}
     running: set[str] = set()
-    for provider in ["", *(name for name in providers if plan.leaves_out_jobs(name))]:
-        for pipeline in pipelines:
-            situation = Situation(pipeline=pipeline, provider=provider, include_disabled=True)
-            for name, decision in decide(plan, situation).items():
-                job = plan.jobs[name]
-                at = job.origin("needs")
-                if pipeline and decision.runs:
-                    running.add(name)
-                elif pipeline and decision.cause is Cause.NEED_BLOCKED:
-                    blocked.setdefault(name, f"{decision.reason} in pipeline {pipeline.name}")
-                if decision.cause is Cause.NEED_MISSING:
-                    message = f"{name} can never run: {decision.reason}; run both or neither"
-                    found.setdefault((at, False), Problem(at, message))
-                elif decision.runs and not job.unstable:
-                    for need in (need for need in decision.needs if plan.jobs[need].unstable):
-                        message = f"{name} is stable but needs {need}, which is unstable"
-                        found.setdefault(
-                            (at, True), Problem(at, f"{message}; mark both or neither")
-                        )
+    for situation in _every_situation(plan, providers):
+        pipeline = situation.pipeline
+        for name, decision in decide(plan, situation).items():
+            if pipeline and decision.runs:
+                running.add(name)
+            elif pipeline and decision.cause is Cause.NEED_BLOCKED:
+                blocked.setdefault(name, f"{decision.reason} in pipeline {pipeline.name}")
+            problem = _need_problem(plan, plan.jobs[name], decision)
+            if problem:
+                found.setdefault((problem.at, decision.runs), problem)
     # A glob may find nothing in some pipelines, but not in all.
     never = [name for name in plan.order if name in blocked and name not in running]
     if never and not found:
         message = f"{never[0]} can never run: {blocked[never[0]]}; run both or neither"
         return [Problem(plan.jobs[never[0]].origin("needs"), message)]
     return list(found.values())
+
+
+def _every_situation(plan: Plan, providers: Iterable[str]) -> Iterator[Situation]:
+    # `cover` is turned off: it only leaves out jobs, and is slow to compute.
+    pipelines = [None, *(replace(pipeline, cover=0) for pipeline in plan.pipelines.values())]
+    for provider in ["", *filter(plan.leaves_out_jobs, providers)]:
+        for pipeline in pipelines:
+            yield Situation(pipeline=pipeline, provider=provider, include_disabled=True)
+
+
+def _need_problem(plan: Plan, job: Job, decision: Decision) -> Problem | None:
+    if decision.cause is Cause.NEED_MISSING:
+        message = f"{job.name} can never run: {decision.reason}; run both or neither"
+        return Problem(job.origin("needs"), message)
+    if decision.runs and not job.unstable:
+        for need in decision.needs:
+            if plan.jobs[need].unstable:
+                message = f"{job.name} is stable but needs {need}, which is unstable"
+                return Problem(job.origin("needs"), f"{message}; mark both or neither")
+    return None

@@ -13,7 +13,7 @@ from ci_matrix.matrix.expansion.jobs import Draft, MatrixJobs
 from ci_matrix.matrix.expansion.links import Linker, graph_order, name_clashes
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.reading.document import Table
-from ci_matrix.matrix.reading.limits import MAX_PROBLEMS, fresh_allowance
+from ci_matrix.matrix.reading.limits import MAX_PROBLEMS, new_budget
 from ci_matrix.matrix.reading.project import ProjectSpec
 from ci_matrix.matrix.reading.typos import find_typos
 
@@ -48,7 +48,7 @@ def load_plan(start: Path, file: Path | None = None) -> Plan:
     return resolve(Folder(root, trusted=name if file else ""), root, name)
 
 
-@fresh_allowance()
+@new_budget()
 def resolve(files: Files, root: Path, name: str) -> Plan:
     problems: list[Problem] = []
     notes: list[Problem] = []

@@ -13,7 +13,7 @@ def is_glob(text: str) -> bool:
     return "*" in text or "?" in text or "[" in text
 
 
-def fits(value: str, pattern: str) -> bool:
+def matches_glob(value: str, pattern: str) -> bool:
     """For axis values and branches, in which case counts."""
     return value == pattern or fnmatch.fnmatchcase(value, pattern)
 

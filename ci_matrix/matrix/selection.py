@@ -7,7 +7,7 @@ from msgspec import Struct
 from ci_matrix.errors import UsageError, suggest
 from ci_matrix.matrix.decide import Cause, Decision, Situation
 from ci_matrix.matrix.job import Job
-from ci_matrix.matrix.patterns import JobIndex, fits
+from ci_matrix.matrix.patterns import JobIndex, matches_glob
 from ci_matrix.matrix.plan import Plan
 
 
@@ -56,6 +56,6 @@ def _values(plan: Plan, axis: str, patterns: list[str]) -> set[str]:
         axes = (name for variables in every for name in variables)
         raise UsageError(f"there is no axis {axis!r}{suggest(axis, axes)}")
     for pattern in patterns:
-        if not any(fits(value, pattern) for value in known):
+        if not any(matches_glob(value, pattern) for value in known):
             raise UsageError(f"no {axis} is {pattern!r}{suggest(pattern, known)}")
-    return {value for value in known if any(fits(value, pattern) for pattern in patterns)}
+    return {value for value in known if any(matches_glob(value, pattern) for pattern in patterns)}

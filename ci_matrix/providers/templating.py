@@ -14,8 +14,8 @@ from ci_matrix.files import TEMPLATES, Folder
 from ci_matrix.matrix.load import MATRIX_FILES
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.reading.document import YamlLoader
-from ci_matrix.matrix.reading.limits import fresh_allowance
-from ci_matrix.matrix.reading.sandbox import Sandbox
+from ci_matrix.matrix.reading.limits import new_budget
+from ci_matrix.matrix.reading.metered_jinja import MeteredEnvironment
 from ci_matrix.providers import exchange
 from ci_matrix.providers.rendering import MARK
 
@@ -39,7 +39,7 @@ class Templates:
         )
         self._own = _own_templates(plan, provider)
         self._at = Location(plan.providers[provider].templates)
-        kind = Sandbox if self._own else jinja2.Environment
+        kind = MeteredEnvironment if self._own else jinja2.Environment
         self._environment = kind(
             block_start_string="<%",
             block_end_string="%>",
@@ -86,8 +86,8 @@ class Templates:
     def _render_checked(self, name: str, variables: Mapping[str, object]) -> str:
         at = Location(f"{self._at.file}/{name}") if name in self._own else self._at
         try:
-            with fresh_allowance() as left:
-                left.render = 30_000_000  # a whole file, where a setting is a line
+            with new_budget() as budget:
+                budget.this_render = 30_000_000  # a whole file, where a setting is a line
                 text = self._environment.get_template(name).render(variables)
             deque(yaml.parse(text, YamlLoader), maxlen=0)
         except jinja2.TemplateSyntaxError as error:

@@ -9,7 +9,6 @@ from ci_matrix.cli.display.output import note, warn
 from ci_matrix.cli.options import pass_plan
 from ci_matrix.errors import BadFileError, CheckFailedError, count_of
 from ci_matrix.matrix import lint
-from ci_matrix.matrix.lint_settings import stale_paths, unused
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.providers import generate
 from ci_matrix.providers.templating import command_line
@@ -36,8 +35,12 @@ def command(plan: Plan, strict: bool) -> None:
         load_rules(plan.root, plan.rules)
     note([*plan.notes, *lint.missing_dockerfiles(plan), *lint.untranslated(plan)])
     note(lint.idle_pipelines(plan))
-    faults = [*lint.unmatched(plan), *lint.unlisted(plan)]
-    warnings = [*stale_paths(plan, git.files), *unused(plan), *lint.warnings(plan, date.today())]
+    faults = [*lint.unmatched_entries(plan), *lint.unlisted_jobs(plan)]
+    warnings = [
+        *lint.stale_paths(plan, git.files),
+        *lint.ineffective_settings(plan),
+        *lint.disabled_list_warnings(plan, date.today()),
+    ]
     warn(warnings)
     try:
         rendering = generate.render(plan, plan.providers)

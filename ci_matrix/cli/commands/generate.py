@@ -7,7 +7,6 @@ from ci_matrix.cli.display.output import note, warn
 from ci_matrix.cli.options import pass_plan
 from ci_matrix.errors import CheckFailedError, count_of
 from ci_matrix.matrix import lint
-from ci_matrix.matrix.lint_settings import stale_paths
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.providers import generate
 from ci_matrix.providers.templating import command_line
@@ -35,6 +34,6 @@ def command(plan: Plan, provider: str | None, check: bool) -> None:
         generate.apply(plan.root, changes)
         show_written(changes)
         note([*plan.notes, *rendering.notes, *lint.idle_pipelines(plan), *generate.misplaced(plan)])
-    warn([*lint.unmatched(plan), *stale_paths(plan, git.files)])
+    warn([*lint.unmatched_entries(plan), *lint.stale_paths(plan, git.files)])
     if not changes:
         click.echo(f"up to date: {count_of(len(rendering.files), 'generated file')}")

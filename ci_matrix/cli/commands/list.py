@@ -41,7 +41,7 @@ def command(plan: Plan, selection: Selection, axes: str | None, as_json: bool) -
     # Finding a cover takes a moment, which a script that lists every job should not pay.
     covered = [pipeline] if pipeline else () if as_json else plan.pipelines.values()
     note([*plan.notes, *cover_savings(plan, covered)])
-    warn([*lint.unmatched(plan), *lint.warnings(plan, date.today())])
+    warn([*lint.unmatched_entries(plan), *lint.disabled_list_warnings(plan, date.today())])
 
 
 def _record(job: Job, decision: Decision) -> dict[str, object]:

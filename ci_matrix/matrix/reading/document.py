@@ -8,7 +8,7 @@ import yaml
 
 from ci_matrix.errors import BadFileError, Location, Problem
 from ci_matrix.files import Files
-from ci_matrix.matrix.reading.limits import MAX_DEPTH, MAX_NODES, allowance
+from ci_matrix.matrix.reading.limits import MAX_DEPTH, MAX_NODES, current_budget
 
 YamlLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _QUOTE_IT = 'a value that starts with {{ must be quoted: "{{ x }}"'
@@ -92,7 +92,7 @@ class _Composer:
         self.file = file
         self.problems = problems
         self.anchors: dict[str, tuple[Node, int]] = {}
-        self.left = allowance()
+        self.budget = current_budget()
 
     def document(self) -> Node:
         found = [
@@ -115,7 +115,7 @@ class _Composer:
             raise BadFileError([Problem(at, f"nested over {MAX_DEPTH} deep; flatten it")])
         if isinstance(event, yaml.AliasEvent):
             return self.alias(str(event.anchor), at)
-        left_before = self.left.nodes
+        left_before = self.budget.nodes
         self.count(1, at)
         node: Node
         if isinstance(event, yaml.ScalarEvent):
@@ -128,7 +128,7 @@ class _Composer:
         if event.tag is not None:
             node = self.report(at, f"YAML reads {event.tag!r} as a tag; quote the whole value")
         if event.anchor:
-            self.anchors[event.anchor] = node, left_before - self.left.nodes
+            self.anchors[event.anchor] = node, left_before - self.budget.nodes
         return node
 
     def children(self, depth: int) -> Iterator[Node]:
@@ -145,8 +145,8 @@ class _Composer:
         return node
 
     def count(self, nodes: int, at: Location) -> None:
-        self.left.nodes -= nodes
-        if self.left.nodes < 0:
+        self.budget.nodes -= nodes
+        if self.budget.nodes < 0:
             message = f"with aliases written out, there are over {MAX_NODES:,} values; use fewer"
             raise BadFileError([Problem(at, message)])
 

@@ -24,27 +24,27 @@ class OverLimitError(Exception):
         self.problems = problems
 
 
-class Allowance:
+class Budget:
     """What is left of each limit while one project loads."""
 
     def __init__(self) -> None:
         self.nodes = MAX_NODES
         self.tokens = MAX_TOKENS
         self.templates: set[str] = set()
-        self.rendering = MAX_RENDERING
-        self.render = MAX_RENDER
+        self.all_renders = MAX_RENDERING
+        self.this_render = MAX_RENDER
 
 
-_current: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
+_current: ContextVar[Budget | None] = ContextVar("budget", default=None)
 
 
-def allowance() -> Allowance:
-    return _current.get() or Allowance()
+def current_budget() -> Budget:
+    return _current.get() or Budget()
 
 
 @contextmanager
-def fresh_allowance() -> Iterator[Allowance]:
-    fresh = Allowance()
+def new_budget() -> Iterator[Budget]:
+    fresh = Budget()
     token = _current.set(fresh)
     try:
         yield fresh

@@ -134,7 +134,7 @@ def command(value: str) -> str:
 
 
 def schedule(value: str) -> str:
-    cron.spell_out(value)
+    cron.expand(value)
     return " ".join(value.split())
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 from jinja2 import nodes
 
 from ci_matrix.errors import Location
-from ci_matrix.matrix.patterns import fits
+from ci_matrix.matrix.patterns import matches_glob
 from ci_matrix.matrix.reading import scalars
 from ci_matrix.matrix.reading.document import Text
 from ci_matrix.matrix.reading.templating import Template, is_template
@@ -33,7 +33,7 @@ class Choice:
         key = tuple(map(scope.get, self.names))
         if key not in self._results:
             self._results[key] = all(
-                any(fits(scope.get(axis, ABSENT), pattern) for pattern in patterns)
+                any(matches_glob(scope.get(axis, ABSENT), pattern) for pattern in patterns)
                 for axis, patterns in self._wanted.items()
             )
         return self._results[key]

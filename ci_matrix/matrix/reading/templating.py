@@ -17,9 +17,15 @@ from ci_matrix.matrix.reading.limits import (
     MAX_RENDER,
     MAX_TOKENS,
     OverLimitError,
-    allowance,
+    current_budget,
 )
-from ci_matrix.matrix.reading.sandbox import Sandbox, TooMuchWorkError, charged, spend, through
+from ci_matrix.matrix.reading.metered_jinja import (
+    MeteredEnvironment,
+    TooMuchWorkError,
+    charged,
+    spend,
+    through,
+)
 from ci_matrix.matrix.reading.value import ABSENT, BareNumberError, Scope, Value
 
 _GLOBALS = {"range": safe_range}
@@ -30,7 +36,7 @@ _PROVIDER_SYNTAX = (
 )
 
 
-class _Environment(Sandbox):
+class _Environment(MeteredEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
         if not isinstance(obj, Value):
             return super().getattr(obj, attribute)
@@ -106,7 +112,7 @@ class Template:
     def _text(self, variables: dict[str, Any]) -> str:
         """Jinja's own `render` spends most of its time on merging globals into the variables."""
         context = Context(self._template.environment, variables | _GLOBALS, None, {})
-        allowance().render = MAX_RENDER
+        current_budget().this_render = MAX_RENDER
         spend(len(self._source))
         return "".join(self._template.root_render_func(context))
 
@@ -121,12 +127,12 @@ class Template:
 
 def _count_tokens(source: str, at: Location) -> None:
     """Compiling is slow, so its cost is settled first."""
-    left = allowance()
-    if source not in left.templates:
-        left.templates.add(source)
+    budget = current_budget()
+    if source not in budget.templates:
+        budget.templates.add(source)
         with suppress(jinja2.TemplateSyntaxError):
-            left.tokens -= 10 + len(list(islice(_environment().lex(source), MAX_TOKENS)))
-    if left.tokens < 0:
+            budget.tokens -= 10 + len(list(islice(_environment().lex(source), MAX_TOKENS)))
+    if budget.tokens < 0:
         message = f"templates hold over {MAX_TOKENS:,} Jinja tokens; share them through `defaults`"
         raise OverLimitError([Problem(at, message)])
 

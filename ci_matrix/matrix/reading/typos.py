@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ci_matrix.errors import Problem, suggest
-from ci_matrix.matrix.patterns import fits
+from ci_matrix.matrix.patterns import matches_glob
 from ci_matrix.matrix.reading.project import ProjectSpec
 from ci_matrix.matrix.reading.selectors import Choice, Condition, Selector
 from ci_matrix.matrix.reading.spec import MatrixSpec
@@ -49,7 +49,7 @@ def find_typos(project: ProjectSpec) -> Iterator[Problem]:
                 known = values.get(axis)
                 if value is None and axis not in axes:
                     yield Problem(at, f"unknown axis {axis!r}{suggest(axis, axes)}")
-                elif value and known and not any(fits(one, value) for one in known):
+                elif value and known and not any(matches_glob(one, value) for one in known):
                     yield Problem(at, f"no {axis} is {value!r}{suggest(value, known)}")
 
     if project.sound and project.matrices:

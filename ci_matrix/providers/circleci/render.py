@@ -73,7 +73,7 @@ def render(plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
             Workflow(
                 name=pipeline.name,
                 when="" if timed else workflow_condition(pipeline, triggered),
-                cron=cron.spell_out(pipeline.cron) if timed else "",
+                cron=cron.expand(pipeline.cron) if timed else "",
                 cron_branches=[f"/{regex(b)}/" if is_glob(b) else b for b in branches],
                 entries=list(_entries(graph, ids, filters[pipeline.name], listing, templates)),
                 base_entries=listing.text,

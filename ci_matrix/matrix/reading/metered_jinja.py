@@ -10,7 +10,7 @@ from jinja2.compiler import CodeGenerator, Frame
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from ci_matrix.matrix.reading.limits import MAX_RENDER, allowance
+from ci_matrix.matrix.reading.limits import MAX_RENDER, current_budget
 
 _STEP = 50
 _FILTERS = """abs batch capitalize center count d default dictsort first float format indent int
@@ -25,10 +25,10 @@ class TooMuchWorkError(Exception):
 
 
 def spend(cost: int) -> None:
-    left = allowance()
-    left.render -= cost
-    left.rendering -= cost
-    if left.render < 0 or left.rendering < 0:
+    budget = current_budget()
+    budget.this_render -= cost
+    budget.all_renders -= cost
+    if budget.this_render < 0 or budget.all_renders < 0:
         raise TooMuchWorkError
 
 
@@ -104,7 +104,7 @@ class _Generator(CodeGenerator):
         super().visit_Template(node.set_environment(self.environment), frame)  # type: ignore[arg-type]
 
 
-class Sandbox(ImmutableSandboxedEnvironment):
+class MeteredEnvironment(ImmutableSandboxedEnvironment):
     code_generator_class = _Generator
     intercepted_binops = frozenset({"+", "*", "**", "%"})
 
