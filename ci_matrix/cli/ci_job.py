@@ -1,6 +1,5 @@
 """One job on a provider's machine: its files in, its log, and its files out."""
 
-import os
 import shlex
 import shutil
 import sys
@@ -12,15 +11,15 @@ from msgspec.structs import replace
 
 from ci_matrix import git
 from ci_matrix.cancellation import Stop, StoppedError
-from ci_matrix.cli.display.run_summary import printable, verdict
+from ci_matrix.cli.display.run_summary import verdict
 from ci_matrix.cli.display.streams import Display
 from ci_matrix.cli.signals import stop_on_signals
 from ci_matrix.errors import CheckFailedError, MachineError, UsageError
 from ci_matrix.matrix.decide import Situation, decide
 from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.plan import Plan
-from ci_matrix.providers.event import Event
-from ci_matrix.providers.exchange import FOLDERS
+from ci_matrix.providers import registry
+from ci_matrix.providers.provider import FOLDERS, Event, LogFormat
 from ci_matrix.providers.templating import command_line
 from ci_matrix.records import history
 from ci_matrix.records.run import JobRecord, Status
@@ -37,44 +36,34 @@ _EXIT_CODES = {
 }
 
 
-class PlainLog(Display):
+class ProviderLog(Display):
+    """Writes the job's output as it is, with the provider's markup around each step."""
+
+    def __init__(self, out: TextIO, stop: Stop, log_format: LogFormat) -> None:
+        super().__init__(out, stop)
+        self._format = log_format
+
+    def __enter__(self) -> Self:
+        self._write(self._format.start().encode())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._write(self._format.end().encode())
+
     def step_started(self, job: str, title: str) -> None:
-        self._write(f"--- {printable(title)}\n".encode())
+        self._write(self._format.step_started(title).encode())
 
     def output(self, job: str, data: bytes) -> None:
         self._write(data)
 
-
-class GitHubLog(PlainLog):
-    """Folds each step. Log commands are off but for ours, so a job's output stays text."""
-
-    def __init__(self, out: TextIO, stop: Stop) -> None:
-        super().__init__(out, stop)
-        self._token = os.urandom(16).hex()
-
-    def __enter__(self) -> Self:
-        self._write(f"::stop-commands::{self._token}\n".encode())
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._write(f"::{self._token}::\n".encode())
-
-    def _command(self, name: str, text: str = "") -> None:
-        escaped = printable(text)[:1000].replace("%", "%25")
-        self._write(
-            f"::{self._token}::\n::{name}::{escaped}\n::stop-commands::{self._token}\n".encode()
-        )
-
-    def step_started(self, job: str, title: str) -> None:
-        self._command("group", title)
-
     def step_ended(self, job: str, title: str, passed: bool) -> None:
-        self._command("endgroup")
+        self._write(self._format.step_ended().encode())
 
     def job_ended(self, record: JobRecord) -> None:
         if record.status is not Status.PASSED or record.flaky:
-            blocks = not (record.unstable or record.flaky)
-            self._command("error" if blocks else "warning", f"{record.name} {verdict(record)}")
+            is_error = not (record.unstable or record.flaky)
+            text = f"{record.name} {verdict(record)}"
+            self._write(self._format.annotation(text, is_error).encode())
 
 
 def run_job(plan: Plan, job: Job, situation: Situation, event: Event, settings: Settings) -> int:
@@ -91,8 +80,8 @@ def run_job(plan: Plan, job: Job, situation: Situation, event: Event, settings: 
     )
     cache = plan.root / FOLDERS.cache
     cache.mkdir(parents=True, exist_ok=True)
-    kind = GitHubLog if event.provider == "github" else PlainLog
-    with stop_on_signals() as stop, kind(sys.stdout, stop) as log:
+    log_format = registry.log_format(event)
+    with stop_on_signals() as stop, ProviderLog(sys.stdout, stop, log_format) as log:
         session = Session(plan, origin, replace(settings, ci_cache=cache), log, stop)
         record = run_alone(session, job, handed)
         _hand_over(plan.root, session.folder, record)

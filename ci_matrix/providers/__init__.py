@@ -1,1 +1,1 @@
-"""From a plan to CI files: one module a provider."""
+"""CI providers: one package for each, and what they share. Start at `provider.py`."""

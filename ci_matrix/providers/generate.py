@@ -12,14 +12,10 @@ from ci_matrix.files import Folder, write_atomically
 from ci_matrix.matrix import lint
 from ci_matrix.matrix.decide import cover_savings
 from ci_matrix.matrix.plan import Plan
-from ci_matrix.providers.circleci import render as circleci
-from ci_matrix.providers.github import render as github
+from ci_matrix.providers import registry
 from ci_matrix.providers.graph import graphs, left_out_notes
-from ci_matrix.providers.rendering import MARK, Rendering
-from ci_matrix.providers.templating import Templates
-
-# Each has OWNS (globs of its files), escape() and render().
-PROVIDERS = {"github": github, "circleci": circleci}
+from ci_matrix.providers.provider import Rendering
+from ci_matrix.providers.templating import MARK, Templates
 
 
 class Change(NamedTuple):
@@ -46,10 +42,10 @@ def render(plan: Plan, providers: Iterable[str]) -> Rendering:
     problems = lint.broken_needs(plan, chosen)
     whole = Rendering()
     for name in chosen:
-        module = PROVIDERS[name]
+        provider = registry.get(name)
         try:
             found = graphs(plan, name)
-            part = module.render(plan, found, Templates(plan, name, module.escape))
+            part = provider.render(plan, found, Templates(plan, name, provider.escape))
         except BadFileError as error:
             problems += error.problems
             continue
@@ -91,20 +87,20 @@ def asked_for(plan: Plan, provider: str | None) -> list[str]:
     """With no provider named, all of them, so that the files of a dropped one are removed."""
     if provider and provider not in plan.providers:
         raise UsageError(f"{plan.file} does not list {provider} under `providers`; add it there")
-    return [provider] if provider else list(PROVIDERS)
+    return [provider] if provider else registry.names()
 
 
 def generated_before(root: Path) -> list[str]:
     return [
-        name
-        for name, module in PROVIDERS.items()
-        if any(map(_is_ours, _on_disk(root, module.OWNS).values()))
+        provider.name
+        for provider in registry.all_providers()
+        if any(map(_is_ours, _on_disk(root, provider.generated_files).values()))
     ]
 
 
 def changes(root: Path, providers: Iterable[str], rendering: Rendering) -> list[Change]:
     """What would bring the disk up to date. It never touches a file without our header."""
-    globs = [glob for name in providers for glob in PROVIDERS[name].OWNS]
+    globs = [glob for name in providers for glob in registry.get(name).generated_files]
     present = _on_disk(root, globs)
     wanted = {p: text for p, text in rendering.files.items() if any(map(PurePath(p).match, globs))}
     advice = "move it away (CircleCI's can come back as `providers: {circleci: {base: FILE}}`)"

@@ -9,6 +9,7 @@ from ci_matrix.errors import BadFileError, Problem, abridge
 from ci_matrix.matrix.decide import Cause, Situation, decide
 from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.plan import Pipeline, Plan
+from ci_matrix.records import job_names
 
 MAX_NAME = 200  # with its prefix and suffix, a name must fit in an artifact's and a file's
 
@@ -27,12 +28,12 @@ class Graph(Struct, frozen=True, kw_only=True):
     left_out: tuple[Job, ...]  # because their runner is `none`
 
     @property
+    def plan_job(self) -> str:
+        return job_names.plan_name(self.pipeline.name)
+
+    @property
     def gate(self) -> str:
-        return gate_name(self.pipeline.name)
-
-
-def gate_name(pipeline: str) -> str:
-    return f"ci-matrix / {pipeline}"
+        return job_names.gate_name(self.pipeline.name)
 
 
 def graphs(plan: Plan, provider: str) -> list[Graph]:

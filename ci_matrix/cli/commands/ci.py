@@ -1,6 +1,7 @@
 """The commands that generated YAML calls. Old YAML must keep working, so these only ever grow."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import click
@@ -9,11 +10,11 @@ from ci_matrix import git
 from ci_matrix.cli.ci_pulls import answer_command, comment_command
 from ci_matrix.cli.options import pass_plan
 from ci_matrix.cli.run_options import host_option, pass_lending
-from ci_matrix.matrix.decide import Situation, decide
+from ci_matrix.errors import UsageError
+from ci_matrix.matrix.decide import Decision, Situation, decide, with_needs
 from ci_matrix.matrix.plan import Plan
-from ci_matrix.providers.dispatch import check_exact, planned_jobs
-from ci_matrix.providers.event import read_event
-from ci_matrix.providers.github.render import artifact_downloads
+from ci_matrix.matrix.selection import Selection
+from ci_matrix.providers import registry
 
 pipeline_option = click.option("--pipeline", envvar="CI_MATRIX_PIPELINE", show_envvar=True)
 
@@ -29,16 +30,47 @@ def command() -> None:
 
 
 def _situation(plan: Plan, pipeline: str | None, base: str | None = None) -> Situation:
-    event = read_event(os.environ)
+    event = registry.current_event(os.environ)
+    changed = None  # unknown, so `paths` skips nothing
+    if base and not event.tag:
+        changed = git.changed_between(plan.root, base, "HEAD")
     return Situation(
         pipeline=plan.pipeline(pipeline) if pipeline else None,
         provider=event.provider,
         branch=event.branch,
-        changed=git.changed_between(plan.root, base, "HEAD") if base and not event.tag else None,
+        changed=changed,
     )
 
 
-def _print_outputs(outputs: dict[str, object]) -> None:
+def _planned_jobs(plan: Plan, decisions: Mapping[str, Decision], patterns: list[str]) -> list[str]:
+    """All jobs that run; or, for a manual run, those that the patterns pick and their needs."""
+    running = [name for name in plan.jobs if decisions[name].runs]
+    if not patterns:
+        return running
+    chosen: set[str] = set()
+    for pattern in patterns:
+        matches = [job.name for job in Selection(patterns=(pattern,)).matching(plan)]
+        runnable = [name for name in matches if decisions[name].runs]
+        if not runnable:
+            reason = decisions[matches[0]].reason
+            raise UsageError(f"nothing that matches {pattern!r} runs here; {matches[0]}: {reason}")
+        chosen |= with_needs(runnable, decisions)
+    return [name for name in running if name in chosen]
+
+
+def _check_exact_names(given: str, planned: list[str]) -> None:
+    """With --jobs, the provider has already filtered by these names, and runs no others.
+
+    If they are not exactly the planned jobs, the run would pass without some of them.
+    """
+    if given and set(given.split(" ")) - {""} != set(planned):
+        raise UsageError(
+            "the provider takes names with spaces between them, and cannot expand patterns or add "
+            f"needs; start the pipeline again with ci-matrix-jobs set to: {' '.join(planned)}"
+        )
+
+
+def _print_outputs(outputs: Mapping[str, object]) -> None:
     for name, value in outputs.items():
         click.echo(f"{name}={value}")
 
@@ -55,17 +87,20 @@ def plan_command(
     """Print the jobs that this event runs, and how many of them must pass."""
     situation = _situation(plan, pipeline, base)
     decisions = decide(plan, situation)
-    planned = planned_jobs(plan, decisions, tuple(f"{pattern} {jobs}".split()))
-    check_exact(jobs, planned)
+    planned = _planned_jobs(plan, decisions, f"{pattern} {jobs}".split())
+    _check_exact_names(jobs, planned)
     running = set(planned)
     if base and situation.changed is None:
         click.echo("What changed is unknown, so `paths` skips nothing.", err=True)
     for name, decision in decisions.items():
         verdict = "runs" if name in running else "skipped"
-        reason = (
-            "it was not asked for" if decision.runs and name not in running else decision.reason
-        )
-        click.echo(f"{verdict:8}{name}" + (f": {reason}" if reason else ""), err=True)
+        reason = decision.reason
+        if decision.runs and name not in running:
+            reason = "it was not asked for"
+        line = f"{verdict:8}{name}"
+        if reason:
+            line += f": {reason}"
+        click.echo(line, err=True)
     required = sum(not plan.jobs[name].unstable for name in planned)
     _print_outputs({"jobs": f"|{'|'.join(planned)}|", "required": required})
 
@@ -81,7 +116,7 @@ def run_command(plan: Plan, name: str, pipeline: str | None, **chosen: Any) -> i
     from ci_matrix.cli.ci_job import run_job
     from ci_matrix.runner.settings import Settings
 
-    situation, event = _situation(plan, pipeline), read_event(os.environ)
+    situation, event = _situation(plan, pipeline), registry.current_event(os.environ)
     return run_job(plan, plan.job(name), situation, event, Settings(**chosen))
 
 
@@ -93,9 +128,11 @@ def describe_command(plan: Plan, name: str, pipeline: str | None) -> None:
     """Print what must be fetched before a job, and kept after it."""
     job = plan.job(name)
     needs = decide(plan, _situation(plan, pipeline))[job.name].needs
-    downloads = artifact_downloads([need for need in needs if plan.jobs[need].artifacts])
+    with_artifacts = [need for need in needs if plan.jobs[need].artifacts]
+    for provider in registry.all_providers():
+        _print_outputs(provider.download_outputs(with_artifacts))
     flags = {"artifacts": job.artifacts, "cache": job.cache}
-    _print_outputs({**downloads, **{key: str(bool(on)).lower() for key, on in flags.items()}})
+    _print_outputs({name: str(bool(value)).lower() for name, value in flags.items()})
 
 
 command.add_command(comment_command)

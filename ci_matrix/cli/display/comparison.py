@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from ci_matrix.errors import count_of
 from ci_matrix.matrix.compare import Alteration, Comparison
-from ci_matrix.providers.graph import gate_name
+from ci_matrix.records.job_names import gate_name
 from ci_matrix.report.formats import markdown
 
 _NO_CHANGE = "No job changes."

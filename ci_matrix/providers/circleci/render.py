@@ -9,15 +9,14 @@ from ci_matrix.matrix.patterns import is_glob
 from ci_matrix.matrix.plan import Pipeline, Plan, Trigger
 from ci_matrix.matrix.reading.document import Table
 from ci_matrix.matrix.reading.grammar import CIRCLECI_MAC_CLASSES, PROVIDERS
+from ci_matrix.providers.circleci import CONFIG_FILE
 from ci_matrix.providers.circleci.base import Base, Listing, as_yaml
 from ci_matrix.providers.circleci.triggers import job_conditions, regex, workflow_condition
 from ci_matrix.providers.graph import Graph
 from ci_matrix.providers.identifiers import identifiers
-from ci_matrix.providers.rendering import Rendering, check_size
+from ci_matrix.providers.provider import Rendering, check_size
 from ci_matrix.providers.templating import Templates
-
-PATH = ".circleci/config.yml"
-OWNS = (PATH,)
+from ci_matrix.records.job_names import passed_name
 
 MAX_EXPANDED = 8_000_000
 EXPANDED_JOB = 2_500  # bytes of steps that CircleCI writes out for each job that a workflow lists
@@ -45,10 +44,6 @@ class Workflow(NamedTuple):
     cron_branches: list[str]
     entries: list[Entry]
     base_entries: str
-
-
-def escape(text: str) -> str:
-    return text.replace("<<", r"\<<")
 
 
 def render(plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
@@ -93,11 +88,11 @@ def render(plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
     check_size(
         text + " " * EXPANDED_JOB * jobs,
         MAX_EXPANDED,
-        f"{PATH}, once CircleCI expands its {jobs:,} jobs,",
+        f"{CONFIG_FILE}, once CircleCI expands its {jobs:,} jobs,",
         "give pipelines a `cover`, or leave circleci out of `providers`",
         options.at,
     )
-    return Rendering({PATH: text}, notes)
+    return Rendering({CONFIG_FILE: text}, notes)
 
 
 def _executor(plan: Plan, runner: str, templates: Templates) -> str:
@@ -124,10 +119,8 @@ def _entries(
 ) -> Iterator[Entry]:
     pipeline = graph.pipeline
     on_tags = pipeline.on is Trigger.PUSH and (pipeline.tags or not pipeline.branches)
-    plan_job, passed_job = (
-        f"ci-matrix plan ({pipeline.name})",
-        f"ci-matrix passed ({pipeline.name})",
-    )
+    plan_job = graph.plan_job
+    passed_job = passed_name(pipeline.name)
 
     def entry(
         job: str, name: str, passed: list[str], ended: list[str], *more: tuple[str, str]

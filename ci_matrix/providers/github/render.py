@@ -12,10 +12,8 @@ from ci_matrix.matrix.reading.grammar import GITHUB_DEFAULT_LABEL
 from ci_matrix.providers.github import pull_workflows
 from ci_matrix.providers.graph import Graph, Node
 from ci_matrix.providers.identifiers import identifiers, short_identifiers
-from ci_matrix.providers.rendering import Rendering, check_size
+from ci_matrix.providers.provider import Rendering, check_size
 from ci_matrix.providers.templating import Templates
-
-OWNS = (".github/workflows/ci-matrix*.yml", ".github/actions/ci-matrix*/action.yml")
 
 ACTIONS = {
     "checkout": "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1",
@@ -46,10 +44,6 @@ class WorkflowJob(NamedTuple):
     checkout: Mapping[str, object]  # given only to the job that first uses that anchor
 
 
-def escape(text: str) -> str:
-    return text.replace("${{", "${{ '${{' }}")
-
-
 def render(plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
     rendering = Rendering(notes=list(_notes(plan, graphs)))
     for graph in graphs:
@@ -67,15 +61,6 @@ def render(plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
         rendering.files[f".github/actions/{folder}/action.yml"] = text
     rendering.files |= pull_workflows.workflows(plan, templates, ACTIONS)
     return rendering
-
-
-def artifact_downloads(needs: list[str]) -> dict[str, str]:
-    """Inputs for the download action. A name is looked up, but a pattern lists the whole run."""
-    names = [f"artifacts-{need}" for need in needs]
-    return {
-        "download-name": names[0] if len(names) == 1 else "",
-        "download-pattern": "{" + ",".join(names) + "}" if len(names) > 1 else "",
-    }
 
 
 def _workflow(plan: Plan, graph: Graph, ids: Mapping[str, str], templates: Templates) -> str:
@@ -118,6 +103,7 @@ def _workflow(plan: Plan, graph: Graph, ids: Mapping[str, str], templates: Templ
         uses_paths=pipeline.has_diff and any(node.job.paths for node in graph.nodes.values()),
         runs_on=runs_on["default"],
         jobs=jobs,
+        plan_job=graph.plan_job,
         gate=graph.gate,
     )
 

@@ -1,0 +1,103 @@
+"""What a CI provider must implement, and the values that it exchanges with the rest of the tool."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from ci_matrix.errors import BadFileError, Location, Problem
+from ci_matrix.files import STATE_FOLDER
+from ci_matrix.text import printable
+
+if TYPE_CHECKING:
+    from ci_matrix.matrix.plan import Plan
+    from ci_matrix.providers.graph import Graph
+    from ci_matrix.providers.templating import Templates
+
+
+class Folders(NamedTuple):
+    """Where the generated YAML and `ci-matrix ci run` hand files to each other."""
+
+    artifacts: str = f"{STATE_FOLDER}/ci/artifacts"  # JOB.tar, both coming in and going out
+    cache: str = f"{STATE_FOLDER}/ci/cache"
+    results: str = f"{STATE_FOLDER}/ci/results"  # the record, logs, junit/ and coverage/
+
+
+FOLDERS = Folders()
+
+
+class Event(NamedTuple):
+    """What a provider's environment says about the current run. Empty outside CI."""
+
+    provider: str = ""
+    branch: str = ""  # for a pull request, its head
+    tag: str = ""
+
+
+@dataclass
+class Rendering:
+    """Generated files, and notes on what the provider cannot do or needs set up."""
+
+    files: dict[str, str] = field(default_factory=dict)  # by path from the project's root
+    notes: list[str] = field(default_factory=list)
+
+
+class LogFormat:
+    """The text that `ci run` writes around a job's own output. This base class is plain text."""
+
+    def start(self) -> str:
+        return ""
+
+    def step_started(self, title: str) -> str:
+        return f"--- {printable(title)}\n"
+
+    def step_ended(self) -> str:
+        return ""
+
+    def annotation(self, text: str, is_error: bool) -> str:
+        """An error or a warning for the run's page, if the provider shows such things."""
+        return ""
+
+    def end(self) -> str:
+        return ""
+
+
+class Provider(Protocol):
+    """One CI provider. Subclass it to inherit the methods that have a default.
+
+    Many commands load every provider, so a provider imports its renderer, its API client and its
+    importer inside the methods that use them.
+    """
+
+    name: str  # its key under `providers`, and the folder of its templates
+    title: str  # its name in help texts
+    generated_files: tuple[str, ...]  # globs that match every file that it may generate
+    # What else a user can do with a hand-written file that is in the way of a generated one.
+    hand_written_advice: str = ""
+
+    def render(self, plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
+        """Its CI files. Raises BadFileError if the plan is beyond the provider's limits."""
+
+    def read_event(self, environment: Mapping[str, str]) -> Event | None:
+        """None unless these are the variables of a job on this provider."""
+
+    def escape(self, text: str) -> str:
+        """Keeps a user's text from being read as the provider's own syntax."""
+        return text
+
+    def log_format(self) -> LogFormat:
+        """A new format, for the log of one job."""
+        return LogFormat()
+
+    def download_outputs(self, needs: Sequence[str]) -> dict[str, str]:
+        """What `ci describe` prints so that the provider's YAML can fetch these jobs' artifacts."""
+        return {}
+
+
+def check_size(text: str, limit: int, what: str, advice: str, at: Location) -> None:
+    """Refuses generated text that is over one of a provider's limits, in bytes."""
+    size = len(text.encode())
+    if size > limit:
+        message = f"{what} would be {size:,} bytes, and the limit is {limit:,}; {advice}"
+        raise BadFileError([Problem(at, message)])

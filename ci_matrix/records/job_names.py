@@ -1,0 +1,34 @@
+"""The names of the jobs that we add to every pipeline, beside those of the matrix.
+
+Branch protection requires the gate by its name, and reports find these jobs by name in runs that
+older versions started, so the names must never change.
+"""
+
+import re
+
+_PLAN_JOB = re.compile(r"ci-matrix plan \(.+\)")
+_BUILT_IN_JOB = re.compile(r"ci-matrix (?:(?:plan|passed) \(.+\)|/ .+)")
+
+
+def plan_name(pipeline: str) -> str:
+    """The first job, which checks for drift and chooses the jobs to run."""
+    return f"ci-matrix plan ({pipeline})"
+
+
+def gate_name(pipeline: str) -> str:
+    """The last job, which always reports, and passes only if every planned job did."""
+    return f"ci-matrix / {pipeline}"
+
+
+def passed_name(pipeline: str) -> str:
+    """The gate's helper, on a provider where a job cannot see how its needs ended."""
+    return f"ci-matrix passed ({pipeline})"
+
+
+def is_plan(name: str) -> bool:
+    return bool(_PLAN_JOB.fullmatch(name))
+
+
+def is_built_in(name: str) -> bool:
+    """Whether this is the plan, the gate or the gate's helper of any pipeline."""
+    return bool(_BUILT_IN_JOB.fullmatch(name))
