@@ -1,19 +1,24 @@
 """Questions for git."""
 
 import os
+import re
 import subprocess
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ci_matrix.errors import UsageError
 
 
-def ask(folder: Path, *arguments: str) -> bytes | None:
-    """What git prints, or None if it fails or is not installed."""
+def ask(
+    folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+) -> bytes | None:
+    """What git prints, or None if it fails or is not installed. `env` adds variables."""
     try:
         done = subprocess.run(
             ["git", "--no-optional-locks", *arguments],
             cwd=folder,
-            stdin=subprocess.DEVNULL,
+            env={**os.environ, **(env or {})},
+            input=stdin,
             capture_output=True,
             check=False,
         )
@@ -28,7 +33,12 @@ def ask_line(folder: Path, *arguments: str) -> str:
 
 def ask_paths(folder: Path, command: str, *arguments: str) -> list[str] | None:
     output = ask(folder, command, "-z", *arguments)
-    return None if output is None else [os.fsdecode(p) for p in output.split(b"\0") if p]
+    return None if output is None else list(records(output))
+
+
+def records(output: bytes) -> Iterator[str]:
+    """The parts of what a command printed with `-z`, one at a time, since there may be many."""
+    return (os.fsdecode(match[0]) for match in re.finditer(rb"[^\0]+", output))
 
 
 def files(folder: Path) -> list[str] | None:

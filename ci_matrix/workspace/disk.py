@@ -13,6 +13,10 @@ from ci_matrix.errors import CheckFailedError, MachineError
 from ci_matrix.workspace.tars import CHUNK, Member, header
 
 
+class FileChangedError(MachineError):
+    """A file became shorter after its size was written to a tar."""
+
+
 def member(path: Path, name: str) -> Member | None:
     """None if nothing is there that a tar can hold."""
     try:
@@ -35,7 +39,7 @@ def _content(path: Path, size: int) -> Iterator[bytes]:
     with path.open("rb", buffering=0) as file:
         while size:
             if not (chunk := file.read(min(size, CHUNK))):
-                raise MachineError(f"{path} changed while it was being copied; run again")
+                raise FileChangedError(f"{path} changed while it was being copied; run again")
             size -= len(chunk)
             yield chunk
 

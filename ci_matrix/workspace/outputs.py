@@ -4,10 +4,10 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path, PureWindowsPath
+from typing import Protocol
 
 from ci_matrix.cancellation import Stop
 from ci_matrix.errors import CheckFailedError
-from ci_matrix.machines.sandbox import Sandbox
 from ci_matrix.masking import Masker
 from ci_matrix.workspace import tars
 from ci_matrix.workspace.globs import Glob, starts
@@ -15,18 +15,29 @@ from ci_matrix.workspace.sources import Sources
 from ci_matrix.workspace.tars import Member
 
 
+class Reader(Protocol):
+    """Access to the files of the place where a job ran."""
+
+    @property
+    def workspace(self) -> str:
+        """Its path as the job's steps saw it."""
+
+    def read(self, path: str) -> Iterator[Member]:
+        """The path, named ".", and all below it. It is absolute, or from ~ or the workspace."""
+
+
 class Matches:
     """The members that some patterns pick from a workspace."""
 
-    def __init__(self, sandbox: Sandbox, patterns: Sequence[str], stop: Stop) -> None:
-        self._sandbox, self._stop = sandbox, stop
+    def __init__(self, reader: Reader, patterns: Sequence[str], stop: Stop) -> None:
+        self._reader, self._stop = reader, stop
         self._globs = [Glob(pattern) for pattern in patterns]
         self.unmatched = list(dict.fromkeys(patterns))  # true once the members have been read
 
     def members(self, hard_links: bool) -> Iterator[Member]:
         for start in starts(self._globs):
             files, copies = set(), []
-            for member in self._stop.checking(tars.under(start, self._sandbox.read(start))):
+            for member in self._stop.checking(tars.under(start, self._reader.read(start))):
                 info = member.info
                 if not (matching := [g.text for g in self._globs if g.matches(info.name)]):
                     continue
@@ -38,12 +49,12 @@ class Matches:
                     files.add(info.name)
                 yield member
             for name in copies:
-                yield from tars.under(name, self._sandbox.read(name))
+                yield from tars.under(name, self._reader.read(name))
 
 
-def keep_artifacts(sandbox: Sandbox, patterns: Sequence[str], archive: Path, stop: Stop) -> str:
+def keep_artifacts(reader: Reader, patterns: Sequence[str], archive: Path, stop: Stop) -> str:
     """Gives the archive's digest."""
-    matches = Matches(sandbox, patterns, stop)
+    matches = Matches(reader, patterns, stop)
     digest = tars.write(archive, matches.members(hard_links=True), stop)
     if matches.unmatched:
         archive.unlink()
@@ -69,7 +80,7 @@ def keep_reports(matches: Matches, folder: Path, secrets: Sequence[str]) -> tupl
 
 
 def keep_cache(
-    sandbox: Sandbox,
+    reader: Reader,
     folder: str,
     archive: Path,
     sources: Sources,
@@ -77,11 +88,11 @@ def keep_cache(
     stop: Stop,
 ) -> bool:
     """False if the job left no such folder."""
-    members = sandbox.read(folder)
+    members = reader.read(folder)
     first = next(members, None)
     if first is None or not first.info.isdir():
         return False
-    place = posixpath.relpath(folder, sandbox.workspace) if folder.startswith("/") else folder
+    place = posixpath.relpath(folder, reader.workspace) if folder.startswith("/") else folder
     if not place.startswith(("../", "~/")):
         members = _made_by_the_build(members, place, sources, reports)
     tars.write(archive, chain([first], members), stop)
@@ -92,14 +103,19 @@ def _made_by_the_build(
     members: Iterator[Member], folder: str, sources: Sources, reports: Sequence[str]
 ) -> Iterator[Member]:
     """A cached source would outlive its deletion, and a cached report stand in for a test run."""
-    start = posixpath.normpath(f"{sources.folder}/{folder}") + "/"
-    names = (member.info.name for member in tars.read(sources.archive))
-    given = {name.removeprefix(start) for name in names if name.startswith(start)}
     globs = [Glob(pattern) for pattern in reports]
+
+    def is_git(path: str) -> bool:
+        owner, found, _ = f"/{path}".partition("/.git/")
+        return bool(found) and owner[1:] in sources.tree.repositories
 
     def is_stale(name: str) -> bool:
         path = posixpath.normpath(f"{folder}/{name}")
-        return name in given or any(glob.matches(path) for glob in globs)
+        return (
+            path in sources.tree.entries
+            or is_git(path)
+            or any(glob.matches(path) for glob in globs)
+        )
 
     for member in members:
         info = member.info

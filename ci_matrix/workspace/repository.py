@@ -1,135 +1,131 @@
-"""A `.git` folder that stands alone: history and index, and no hooks or credentials."""
+"""A git repository that sources come from. It is only ever read."""
 
 import os
-import re
-import shutil
-import subprocess
-import tempfile
+import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from ci_matrix import git
 from ci_matrix.errors import MachineError
-from ci_matrix.workspace import disk, tars
-from ci_matrix.workspace.tars import Member
 
-_MANY_OBJECTS = 100
-_SETTINGS = (
-    r"^(core\.(repositoryformatversion|filemode|autocrlf|eol|symlinks)"
-    r"|extensions\.(objectformat|partialclone)"
-    r"|remote\..*\.(url|fetch|promisor|partialclonefilter)"
-    r"|branch\..*\.(remote|merge)|submodule\..*\.(url|active))$"
+SUBMODULE = 0o160000  # git's mode for one
+
+# For commands that write a temporary index. These settings would make them also write to the
+# user's git folder, run the user's hooks, or leave files out.
+_NO_SIDE_EFFECTS = (
+    f"core.hooksPath={os.devnull}",
+    "core.fsmonitor=false",
+    "core.splitIndex=false",
+    "core.sparseCheckout=false",
+    "index.sparse=false",
+    "submodule.recurse=false",
 )
 
 
 class Repository(NamedTuple):
     top: Path
-    own: Path  # this worktree's part of the git folder
-    common: Path
-    prefix: str  # of the folder that was asked about: "" or "sub/folder/"
+    git_folder: Path  # this worktree's own: its HEAD and index
+    common_folder: Path  # what all worktrees share: objects, refs and settings
+    prefix: str  # where the project is in it: "" or "sub/folder/"
+    algorithm: str  # of its object ids: "sha1" or "sha256"
 
     @classmethod
-    def around(cls, folder: Path) -> Self | None:
-        questions = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-prefix")
-        answer = git.ask(folder, "rev-parse", *questions)
+    def around(cls, folder: Path, **variables: str) -> Self | None:
+        """The repository that a folder is in."""
+        paths = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-prefix")
+        answer = git.ask(folder, "rev-parse", *paths, "--show-object-format", env=variables)
         if answer is None:
             return None
-        top, own, common, prefix = os.fsdecode(answer).split("\n")[:4]
-        return cls(Path(top), folder / own, folder / common, prefix)
+        top, own, common, prefix, algorithm = os.fsdecode(answer).split("\n")[:5]
+        folder = folder.absolute()
+        if algorithm != "sha256":  # a git that knows only SHA-1 prints the option back
+            algorithm = "sha1"
+        return cls(Path(top), folder / own, folder / common, prefix, algorithm)
 
-    def refs(self) -> bytes:
-        listed = git.ask(self.top, "for-each-ref", "--format=%(objectname) %(refname)") or b""
-        return b"".join(line for line in listed.splitlines(True) if b" refs/stash" not in line)
+    @classmethod
+    def at(cls, folder: Path) -> Self | None:
+        """The repository whose top is this very folder, as with a submodule."""
+        if not (folder / ".git").exists():
+            return None
+        found = cls.around(folder)
+        return found if found and not found.prefix else None
 
-    def members(self, refs: bytes) -> Iterator[Member]:
-        """Named from the git folder. Refs are asked of git, which has several ways to keep them."""
-        branch = git.ask_line(self.top, "symbolic-ref", "--quiet", "HEAD")
-        head = f"ref: {branch}" if branch else git.commit(self.top)
-        yield from map(tars.folder, (".", "info", "objects", "refs", "refs/heads", "refs/tags"))
-        yield tars.file("HEAD", os.fsencode(f"{head}\n"))
-        yield tars.file("packed-refs", refs)
-        yield tars.file("config", self._config())
-        for name in ("shallow", "info/exclude"):
-            yield from disk.walk(self.common / name, name)
-        for shared in self.own.glob("sharedindex.*"):
-            yield from disk.walk(shared, shared.name)
-        yield from self._index()
-        for store in self._object_stores():
-            yield from disk.walk((store / "pack").resolve(), "objects/pack")
-            yield from self._loose_objects(store)
+    def output(self, *arguments: str, stdin: bytes = b"", **variables: str) -> bytes | None:
+        """What a git command prints when run at the top, or None if it fails."""
+        own = {"GIT_DIR": str(self.git_folder), "GIT_WORK_TREE": str(self.top)}
+        return git.ask(self.top, *arguments, stdin=stdin, env=own | variables)
 
-    def _loose_objects(self, store: Path) -> Iterator[Member]:
-        """In one pack, if they are many: an engine takes far longer over a file than git does."""
-        loose = [path for path in store.glob("??/*") if re.fullmatch("[0-9a-f]+", path.name)]
-        if len(loose) > _MANY_OBJECTS:
-            with tempfile.TemporaryDirectory() as scratch:
-                (packs := Path(scratch, "pack")).mkdir()
-                if self._tell(
-                    ["pack-objects", "--quiet", "--window=0", "--compression=1", f"{packs}/pack"],
-                    "".join(f"{path.parent.name}{path.name}\n" for path in loose).encode(),
-                    GIT_OBJECT_DIRECTORY=scratch,
-                    GIT_ALTERNATE_OBJECT_DIRECTORIES=str(store.absolute()),
-                ):
-                    yield from disk.walk(packs, "objects/pack")
-                    return
-        for path in loose:
-            yield from disk.walk(path, f"objects/{path.parent.name}/{path.name}")
+    def line(self, *arguments: str) -> str:
+        return os.fsdecode(self.output(*arguments) or b"").strip()
 
-    def _tell(self, arguments: list[str], text: bytes, **elsewhere: str) -> bool:
-        """Run a git command that the variables point away from the user's own files."""
-        env = os.environ | elsewhere
-        command = ["git", *arguments]
-        done = subprocess.run(command, cwd=self.top, env=env, input=text, capture_output=True)
-        return done.returncode == 0
+    def with_index(
+        self, index: Path, *arguments: str, stdin: bytes = b"", **variables: str
+    ) -> bytes | None:
+        """Like `output`, with a temporary index in place of the user's."""
+        settings = [word for setting in _NO_SIDE_EFFECTS for word in ("-c", setting)]
+        variables["GIT_INDEX_FILE"] = str(index.absolute())
+        return self.output(*settings, *arguments, stdin=stdin, **variables)
 
-    def _config(self) -> bytes:
-        found = git.ask(self.top, "config", "--local", "-z", "--get-regexp", _SETTINGS) or b""
-        lines = []
-        for setting in filter(None, os.fsdecode(found).split("\0")):
-            key, has_value, value = setting.partition("\n")
-            section, *middle, name = _without_login(key).split(".")
-            title = f"{section} {_quoted('.'.join(middle))}" if middle else section
-            shown = _quoted(_without_login(value)) if has_value else "true"
-            lines.append(f"[{title}]\n\t{name} = {shown}\n")
-        return os.fsencode("".join(lines))
+    def head(self) -> str:
+        """Empty before the first commit."""
+        return self.line("rev-parse", "--verify", "HEAD")
 
-    def _index(self) -> Iterator[Member]:
-        index = self.own / "index"
-        if not (self.prefix and index.exists()):
-            yield from disk.walk(index, "index")
-            return
-        # The rest of the repository stays behind, and git must not think it deleted.
-        names = (git.ask(self.top, "ls-files", "-z") or b"").split(b"\0")
-        others = [name for name in names if name and not name.startswith(os.fsencode(self.prefix))]
-        with tempfile.TemporaryDirectory() as scratch:
-            copy = Path(shutil.copy2(index, scratch))
-            marked = self._tell(
-                ["update-index", "--no-split-index", "--skip-worktree", "-z", "--stdin"],
-                b"".join(name + b"\0" for name in others),
-                GIT_INDEX_FILE=str(copy),
-            )
-            yield from disk.walk(copy if marked else index, "index")
-
-    def _object_stores(self) -> list[Path]:
-        stores = [self.common / "objects"]
-        for store in stores:
-            alternates = store / "info" / "alternates"
-            lines = alternates.read_text().splitlines() if alternates.exists() else []
-            named = ((store / line).resolve() for line in lines if line and line[0] != "#")
-            stores += [other for other in named if other.is_dir() and other not in stores]
-        return stores
+    def has_commit(self, commit: str) -> bool:
+        return self.output("cat-file", "-e", f"{commit}^{{commit}}") is not None
 
     def files(self) -> list[str]:
+        """What git tracks or would add, named from the project's folder."""
         names = git.files(self.top / self.prefix)
         if names is None:
             raise MachineError(f"git cannot list the files of {self.top}; see `git status` there")
+        # A file in conflict is listed once for each side, and a nested repository ends in a slash.
         return sorted({name.rstrip("/") for name in names})
 
+    def committed_files(self, commit: str) -> Iterator[tuple[str, int, str]]:
+        """The name, mode and object id of each file of the project in a commit."""
+        command = ("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", self.prefix or ".")
+        listing = self.output(*command)
+        if listing is None:
+            raise MachineError(f"git cannot read commit {commit} in {self.top}; see `git fsck`")
+        for record in git.records(listing):
+            details, _, name = record.partition("\t")
+            mode, _, object_id = details.split()
+            yield name.removeprefix(self.prefix), int(mode, 8), object_id
 
-def _without_login(text: str) -> str:
-    return re.sub(r"(?<=://)[^/]*@", "", text)
+    def submodule(self, name: str, commit: str, wanted: str) -> Self | None:
+        """The repository of a submodule that `commit` has, if it is here and has commit `wanted`.
 
+        The submodule need not be checked out now: git keeps a removed one under `modules`.
+        """
+        path = self.prefix + name
+        checked_out = self.at(self.top / path)
+        if checked_out and checked_out.has_commit(wanted):
+            return checked_out
+        query = ("--blob", f"{commit}:.gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$")
+        for setting in git.records(self.output("config", *query) or b""):
+            key, _, value = setting.partition("\n")
+            module = key.removeprefix("submodule.").removesuffix(".path")
+            if posixpath.normpath(value) != path or ".." in module.split("/"):
+                continue
+            for parent in (self.git_folder, self.common_folder):
+                folder = f"{parent}/modules/{module}"
+                kept = self.around(self.top, GIT_DIR=folder, GIT_WORK_TREE=str(self.top))
+                if kept and kept.has_commit(wanted):
+                    return kept
+        return None
 
-def _quoted(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+    def check_out(self, commit: str, names: list[str], folder: Path, index: Path) -> None:
+        """Write a commit's index, and these files of the project, somewhere else.
+
+        Git does the writing, so that line endings and filters are as in a real checkout.
+        """
+        paths = b"".join(os.fsencode(f"{self.prefix}{name}\0") for name in names)
+        folder.mkdir(parents=True, exist_ok=True)
+        for command in (["read-tree", commit], ["checkout-index", "-z", "--stdin"]):
+            done = self.with_index(index, *command, stdin=paths, GIT_WORK_TREE=str(folder))
+            if done is None:
+                raise MachineError(
+                    f"git cannot check out commit {commit} of {self.top}; "
+                    "see `git fsck`, and that the disk is not full"
+                )

@@ -1,110 +1,127 @@
-"""The working tree, copied once for a run so that later edits cannot reach its jobs."""
+"""A source tree, copied once for a run so that later edits cannot reach its jobs."""
 
 import hashlib
 import os
 import posixpath
+import stat
+import tempfile
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ci_matrix import git
 from ci_matrix.cancellation import Stop
-from ci_matrix.files import STATE_FOLDER
 from ci_matrix.workspace import disk, tars
-from ci_matrix.workspace.repository import Repository
+from ci_matrix.workspace.git_folder import GitFolder
+from ci_matrix.workspace.hashing import blob_hasher, blob_id
+from ci_matrix.workspace.manifest import Entry, SourceTree, working_tree
+from ci_matrix.workspace.repository import SUBMODULE
 from ci_matrix.workspace.tars import Member
 
 WORKSPACE = "workspace"
 REPOSITORY = "repository"  # holds the project's folder, if that is not the repository's top
+_TRIES = 3
 
 
 class Sources(NamedTuple):
+    """A tar of a source tree and its `.git` folders."""
+
     archive: Path
     folder: str  # where the project is in the archive
     digest: str  # of names, contents, executable bits, git's tags and submodules' commits
     notes: tuple[str, ...]
+    tree: SourceTree  # exactly what the archive holds
 
 
-def snapshot(root: Path, archive: Path, stop: Stop) -> Sources:
-    copier = _Copier()
-    repository = Repository.around(root)
-    names = repository.files() if repository else []
-    if repository and (names or not repository.prefix):
-        top = REPOSITORY if repository.prefix else WORKSPACE
-        folder = posixpath.normpath(f"{top}/{repository.prefix}")
-        members = copier.repository(repository, names, top)
-    else:  # there is no repository, or it ignores this folder
-        if (root / ".git").exists():
-            copier.notes.append("git cannot read this repository, so the job has only its files")
-        folder = WORKSPACE
-        members = copier.files(root, _unignored(root), folder)
-    tars.write(archive, tars.with_parents(members), stop)
-    return Sources(archive, folder, copier.digest.hexdigest(), tuple(copier.notes))
+def snapshot(tree: SourceTree | Path, archive: Path, stop: Stop) -> Sources:
+    """Copy a tree's files into a tar.
+
+    Files are hashed again as they are copied, and the result's `tree` has those hashes. It differs
+    from the given tree if a file was saved in between, or if git converts a commit's files when it
+    checks them out.
+    """
+    if isinstance(tree, Path):
+        tree = working_tree(tree, stop)
+    if tree.commit:
+        archive.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=archive.parent.absolute(), suffix=".tmp") as scratch:
+            root, git_folders = _check_out(tree, Path(scratch), stop)
+            return _Copy(tree, root, git_folders).write(archive, stop)
+    git_folders = {name: GitFolder(repository) for name, repository in tree.repositories.items()}
+    for _ in range(_TRIES - 1):
+        try:
+            return _Copy(tree, tree.root, git_folders).write(archive, stop)
+        except disk.FileChangedError:
+            stop.sleep(0.2)  # an editor is in the middle of saving it
+    return _Copy(tree, tree.root, git_folders).write(archive, stop)
 
 
-class _Copier:
-    def __init__(self) -> None:
-        self.digest = hashlib.sha256()
-        self.notes: list[str] = []
+def _check_out(tree: SourceTree, scratch: Path, stop: Stop) -> tuple[Path, dict[str, GitFolder]]:
+    """Write a commit's files under a folder. Gives the project's root there, and the `.git`s."""
+    root = scratch / "files" / tree.repositories[""].prefix
+    git_folders = {}
+    for number, (folder, repository) in enumerate(tree.repositories.items()):
+        stop.check()
+        commit = tree.commits[folder]
+        top, start = (root / folder, f"{folder}/") if folder else (scratch / "files", "")
+        names = [name for name in tree.entries if tree.repository_of(name) is repository]
+        index = scratch / f"index-{number}"
+        repository.check_out(commit, [name.removeprefix(start) for name in names], top, index)
+        git_folders[folder] = GitFolder(repository, commit, index)
+    return root, git_folders
 
-    def repository(self, repository: Repository, names: list[str], top: str) -> Iterator[Member]:
-        folder = posixpath.normpath(f"{top}/{repository.prefix}")
-        yield from self.files(repository.top / repository.prefix, names, folder)
-        refs = repository.refs()
-        self.digest.update(b"".join(ref for ref in refs.splitlines() if b" refs/tags/" in ref))
-        yield from tars.under(f"{top}/.git", repository.members(refs))
 
-    def files(self, root: Path, names: Iterable[str], folder: str) -> Iterator[Member]:
-        yield tars.folder(folder)
-        links: set[str] = set()
-        for name in names:
-            if STATE_FOLDER in name.split("/") or (links and links & {*tars.parents(name)}):
-                continue  # our own state, or a file that git still lists where a link now is
-            path = root / name
-            if not (found := disk.member(path, f"{folder}/{name}")):
-                continue
-            info = found.info
-            self.digest.update(
-                repr((info.name, info.type, info.mode & 0o111, info.size, info.linkname)).encode()
-            )
-            if info.issym():
-                links.add(name)
-            if info.isdir():
-                yield from self._submodule(path, info.name)
+class _Copy:
+    """One pass over a tree's files, which notes what it really read."""
+
+    def __init__(self, tree: SourceTree, root: Path, git_folders: dict[str, GitFolder]) -> None:
+        self._tree, self._root = tree, root
+        self._git_folders = git_folders if tree.with_git else {}
+        self._copied: dict[str, Entry] = {}
+        prefix = tree.repositories[""].prefix if "" in tree.repositories else ""
+        self._top = REPOSITORY if prefix else WORKSPACE
+        self._folder = posixpath.normpath(f"{self._top}/{prefix}")
+
+    def write(self, archive: Path, stop: Stop) -> Sources:
+        tars.write(archive, tars.with_parents(self._members()), stop)
+        tree = replace(self._tree, entries=self._copied)
+        digest = hashlib.sha256(os.fsencode(f"{self._folder}\0{tree.digest()}"))
+        for git_folder in self._git_folders.values():
+            digest.update(git_folder.tags())
+        return Sources(archive, self._folder, digest.hexdigest(), tuple(tree.notes), tree)
+
+    def _members(self) -> Iterator[Member]:
+        yield tars.folder(self._folder)
+        for name, entry in self._tree.entries.items():
+            if entry.mode in (SUBMODULE, stat.S_IFDIR):
+                self._copied[name] = entry
+                yield tars.folder(f"{self._folder}/{name}")
             else:
-                yield Member(info, self._digesting(found.content))
+                yield from self._file(name)
+        for name, git_folder in self._git_folders.items():
+            place = f"{self._folder}/{name}" if name else self._top
+            yield from tars.under(f"{place}/.git", git_folder.members())
 
-    def _submodule(self, path: Path, folder: str) -> Iterator[Member]:
-        if (path / ".git").exists() and (nested := Repository.around(path)) and not nested.prefix:
-            self.digest.update(git.commit(path).encode())
-            yield from self.repository(nested, nested.files(), folder)
-            return
-        yield tars.folder(folder)
-        if not any(path.iterdir()):
-            self.notes.append(
-                f"submodule {folder.partition('/')[2]} is not initialised, so it is empty here; "
-                "`git submodule update --init --recursive` fetches it"
-            )
+    def _file(self, name: str) -> Iterator[Member]:
+        found = disk.member(self._root / name, f"{self._folder}/{name}")
+        if found is None or found.info.isdir():
+            return  # removed since it was listed
+        info = found.info
+        repository = self._tree.repository_of(name)
+        algorithm = repository.algorithm if repository else "sha1"
+        if info.issym():
+            yield found
+            text = os.fsencode(info.linkname)
+            entry = Entry(stat.S_IFLNK | info.mode, blob_id(algorithm, text))
+        else:
+            hasher = blob_hasher(algorithm, info.size)
+            yield Member(info, _hashed(found.content, hasher))
+            entry = Entry(stat.S_IFREG | info.mode, hasher.hexdigest())
+        listed = self._tree.entries[name]
+        self._copied[name] = listed if listed == entry else entry  # shared, to save memory
 
-    def _digesting(self, content: Iterable[bytes]) -> Iterator[bytes]:
-        for chunk in content:
-            self.digest.update(chunk)
-            yield chunk
 
-
-def _unignored(root: Path) -> Iterator[str]:
-    from pathspec import GitIgnoreSpec
-
-    listed = root / ".gitignore"
-    lines = listed.read_text(errors="replace").splitlines() if listed.is_file() else []
-    ignored = GitIgnoreSpec.from_lines([*lines, ".git", STATE_FOLDER]).match_file
-
-    def below(prefix: str) -> Iterator[str]:
-        for entry in sorted(os.scandir(root / prefix), key=lambda entry: entry.name):
-            name = prefix + entry.name
-            if not entry.is_dir(follow_symlinks=False):
-                yield from [] if ignored(name) else [name]
-            elif not ignored(f"{name}/"):
-                yield from below(f"{name}/")
-
-    return below("")
+def _hashed(content: Iterable[bytes], hasher: "hashlib._Hash") -> Iterator[bytes]:
+    for chunk in content:
+        hasher.update(chunk)
+        yield chunk

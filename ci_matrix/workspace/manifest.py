@@ -1,0 +1,202 @@
+"""A source tree as a manifest: the path, mode and content hash of every file that a job gets.
+
+The hashes are git's blob ids, so a tree can be compared with a commit as well as with another tree.
+"""
+
+import hashlib
+import os
+import posixpath
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+
+from ci_matrix import git
+from ci_matrix.cancellation import Stop
+from ci_matrix.files import STATE_FOLDER
+from ci_matrix.workspace import tars
+from ci_matrix.workspace.hashing import HashCache
+from ci_matrix.workspace.repository import SUBMODULE, Repository
+
+
+class Entry(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """A file, a symbolic link, a submodule, or the empty folder of a submodule not fetched."""
+
+    mode: int  # its type and permissions, as in `st_mode`; or SUBMODULE
+    hash: str  # the blob id of its bytes or its link's text; for a submodule, its commit
+
+    @property
+    def git_mode(self) -> int:
+        """The mode as git stores it: of the permissions, only whether a file is executable."""
+        if not stat.S_ISREG(self.mode):
+            return stat.S_IFMT(self.mode)
+        return 0o100755 if self.mode & stat.S_IXUSR else 0o100644
+
+    def same_content(self, other: "Entry | None") -> bool:
+        return other is not None and (self.hash, self.git_mode) == (other.hash, other.git_mode)
+
+
+@dataclass(frozen=True)
+class SourceTree:
+    """Paths start at the project's root. A submodule's entry is followed by those of its files."""
+
+    root: Path
+    entries: dict[str, Entry] = field(default_factory=dict)
+    # By the folder whose files they hold: "" for the project's own, else a submodule's path.
+    repositories: dict[str, Repository] = field(default_factory=dict)
+    commits: dict[str, str] = field(default_factory=dict)  # of each; none for the working tree
+    with_git: bool = True  # whether a job gets the `.git` folders too
+    notes: list[str] = field(default_factory=list)  # what a job's log should say about the tree
+
+    @property
+    def commit(self) -> str:
+        """The commit that the tree was made from. Empty for the working tree."""
+        return self.commits.get("", "")
+
+    def digest(self) -> str:
+        """The same for the same content, in any clone and at any time."""
+        digest = hashlib.sha256()
+        for name in sorted(self.entries):
+            entry = self.entries[name]
+            digest.update(os.fsencode(f"{entry.git_mode:o} {entry.hash} {name}\0"))
+        return digest.hexdigest()
+
+    def differences(self, other: "SourceTree") -> set[str]:
+        """The paths that only one of the trees has, or whose content differs."""
+        paths = {name for name in other.entries if name not in self.entries}
+        for name, entry in self.entries.items():
+            if not entry.same_content(other.entries.get(name)):
+                paths.add(name)
+        return paths
+
+    def matching(self, patterns: Iterable[str]) -> "SourceTree":
+        """Only the files that these gitignore patterns match, with no `.git` folders."""
+        from pathspec import GitIgnoreSpec
+
+        matches = GitIgnoreSpec.from_lines(patterns).match_file
+        entries = {name: entry for name, entry in self.entries.items() if matches(name)}
+        return replace(self, entries=entries, with_git=False)
+
+    def repository_of(self, name: str) -> Repository | None:
+        """The innermost repository that holds a path."""
+        if len(self.repositories) > 1:
+            for folder in reversed(tars.parents(name)):
+                if folder in self.repositories:
+                    return self.repositories[folder]
+        return self.repositories.get("")
+
+
+def working_tree(root: Path, stop: Stop | None = None) -> SourceTree:
+    """The files that git tracks or would add, as they are on disk now.
+
+    With no repository, it is every file that the root's `.gitignore` does not name.
+    """
+    tree = SourceTree(root)
+    repository = Repository.around(root)
+    names = repository.files() if repository else []
+    if repository and (names or not repository.prefix):
+        tree.repositories[""] = repository
+    else:  # there is no repository, or it ignores this folder
+        if (root / ".git").exists():
+            tree.notes.append("git cannot read this repository, so the job has only its files")
+        names = list(_unignored_files(root))
+    hashes = HashCache(root, stop or Stop())
+    _add_from_disk(tree, "", names, hashes)
+    hashes.save()
+    return tree
+
+
+def _add_from_disk(tree: SourceTree, folder: str, names: list[str], hashes: HashCache) -> None:
+    repository = tree.repositories.get(folder)
+    algorithm = repository.algorithm if repository else "sha1"
+    links: set[str] = set()
+    for relative in names:
+        name = posixpath.join(folder, relative)
+        if _is_state(name):
+            continue
+        # When a link replaces a folder, git still lists the files that were in the folder.
+        if links and not links.isdisjoint(tars.parents(name)):
+            continue
+        try:
+            mode, content_hash = hashes.look_up(name, algorithm)
+        except (FileNotFoundError, NotADirectoryError):
+            continue  # tracked, but deleted
+        if stat.S_ISDIR(mode):
+            _add_submodule_from_disk(tree, name, hashes)
+        elif content_hash:
+            tree.entries[name] = Entry(mode, content_hash)
+        if stat.S_ISLNK(mode):
+            links.add(name)
+
+
+def _add_submodule_from_disk(tree: SourceTree, name: str, hashes: HashCache) -> None:
+    path = tree.root / name
+    nested = Repository.at(path)
+    if nested:
+        tree.entries[name] = Entry(SUBMODULE, nested.head())
+        tree.repositories[name] = nested
+        _add_from_disk(tree, name, nested.files(), hashes)
+        return
+    tree.entries[name] = Entry(stat.S_IFDIR, "")
+    if not any(path.iterdir()):
+        tree.notes.append(_not_fetched(name))
+
+
+def _unignored_files(root: Path) -> Iterator[str]:
+    from pathspec import GitIgnoreSpec
+
+    patterns = []
+    if (root / ".gitignore").is_file():
+        patterns = (root / ".gitignore").read_text(errors="replace").splitlines()
+    is_ignored = GitIgnoreSpec.from_lines([*patterns, ".git", STATE_FOLDER]).match_file
+
+    def below(prefix: str) -> Iterator[str]:
+        for entry in sorted(os.scandir(root / prefix), key=lambda entry: entry.name):
+            name = prefix + entry.name
+            if entry.is_dir(follow_symlinks=False):
+                if not is_ignored(f"{name}/"):
+                    yield from below(f"{name}/")
+            elif not is_ignored(name):
+                yield name
+
+    return below("")
+
+
+def commit_tree(root: Path, revision: str) -> SourceTree:
+    """The project's files in a commit, as git stores them. Nothing in the checkout is changed."""
+    commit = git.known_commit(root, revision)
+    repository = Repository.around(root)
+    assert repository, "it has the commit"
+    tree = SourceTree(root)
+    _add_from_commit(tree, "", repository, commit)
+    return tree
+
+
+def _add_from_commit(tree: SourceTree, folder: str, repository: Repository, commit: str) -> None:
+    tree.repositories[folder] = repository
+    tree.commits[folder] = commit
+    for relative, mode, object_id in repository.committed_files(commit):
+        name = posixpath.join(folder, relative)
+        if _is_state(name):
+            continue
+        tree.entries[name] = Entry(mode, object_id)
+        if mode == SUBMODULE:
+            nested = repository.submodule(relative, commit, object_id)
+            if nested:
+                _add_from_commit(tree, name, nested, object_id)
+            else:
+                tree.notes.append(_not_fetched(name))
+
+
+def _is_state(name: str) -> bool:
+    """Our own records never go into a job, even if someone has committed them."""
+    return STATE_FOLDER in name and STATE_FOLDER in name.split("/")
+
+
+def _not_fetched(submodule: str) -> str:
+    return (
+        f"submodule {submodule} is not initialised, so it is empty here; "
+        "`git submodule update --init --recursive` fetches it"
+    )
