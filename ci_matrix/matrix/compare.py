@@ -91,7 +91,7 @@ def _alterations(
 ) -> Iterator[Alteration]:
     for key in {**old, **new}:
         was, now = old.get(key), new.get(key)
-        if {type(was), type(now)} in ({dict}, {dict, type(None)}):
+        if isinstance(was, dict | None) and isinstance(now, dict | None):
             yield from _alterations(was or {}, now or {}, f"{at}{key}.")
         elif was != now:
             yield Alteration(at + key, was, now)

@@ -16,7 +16,7 @@ Row: TypeAlias = tuple[tuple[str, ...], frozenset[int]]
 
 _MAX_CELLS = 10_000_000
 _MAX_BITS = 1_000_000_000
-_WORK = 150_000  # candidate swaps for each matrix: a count, not a time, to be deterministic
+_MAX_SWAPS = 150_000  # candidate swaps for each matrix: a count, not a time, to be deterministic
 
 
 def covering_jobs(jobs: Iterable[Job], eligible: Collection[str], strength: int) -> set[str]:
@@ -53,7 +53,7 @@ def choose_rows(rows: tuple[Row, ...], strength: int) -> Sequence[int]:
         return ()
     search = _Search(rows, strength)
     best = search.greedy()
-    while len(best) > search.least and (smaller := search.shrink(best)):
+    while len(best) > search.lower_bound and (smaller := search.shrink(best)):
         best = smaller
     return sorted(best)
 
@@ -78,7 +78,7 @@ class _Search:
         _refuse_oversized(columns, strength)
         self.masks = [0] * len(rows)
         self.holders: list[list[int]] = []  # for each bit, the rows that have it
-        self.least = 1
+        self.lower_bound = 1
         for kind in sorted(frozenset().union(*(kinds for _, kinds in rows))):
             members = [index for index, (_, kinds) in enumerate(rows) if kind in kinds]
             own = [[column[index] for index in members] for column in columns]
@@ -87,13 +87,13 @@ class _Search:
         self.everything = (1 << len(self.holders)) - 1
         self.neighbours = _Neighbours(list(zip(*columns, strict=True)))
         self.random = random.Random(0).random  # the one method whose results Python keeps fixed
-        self.work = _WORK
+        self.swaps_left = _MAX_SWAPS
 
     def _add_bits(self, members: list[int], combinations: Iterable[tuple[str, ...]]) -> None:
         groups: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for index, combination in zip(members, combinations, strict=True):
             groups[combination].append(index)
-        self.least = max(self.least, len(groups))
+        self.lower_bound = max(self.lower_bound, len(groups))
         masks = self.masks
         for group in groups.values():
             bit = 1 << len(self.holders)
@@ -119,36 +119,42 @@ class _Search:
         return self.everything ^ once, once ^ twice
 
     def shrink(self, cover: list[int]) -> list[int] | None:
+        """A cover with one row fewer: drop the least useful row, then swap rows to fill the gap."""
         masks = self.masks
         _, single = self._tally(cover)
         chosen = sorted(cover, key=lambda row: (masks[row] & single).bit_count())[1:]
         recent = [-1, -1]
-        while self.work > 0:
+        while self.swaps_left > 0:
             missing, single = self._tally(chosen)
             if not missing:
                 return chosen
-            bit = self._any_bit(missing)
+            bit = self._random_bit(missing)
             best = None
             for place, row in enumerate(chosen):
                 if place in recent[: len(chosen) // 4]:  # do not undo the last swaps
                     continue
                 exposed = missing | masks[row] & single
-                others = self.neighbours.having(row, bit, masks)
-                self.work -= 1 + len(others)
+                others = self.neighbours.with_bit(row, bit, masks)
+                self.swaps_left -= 1 + len(others)
                 for other in others:
                     swap = ((exposed & ~masks[other]).bit_count() + self.random(), place, other)
-                    best = swap if best is None or swap < best else best
-            if best is None or self.random() < 0.002:
-                best = (0, self._any(range(len(chosen))), self._any(self.holders[bit]))
+                    if best is None or swap < best:
+                        best = swap
+            if best is None or self.random() < 0.002:  # a random swap escapes a local optimum
+                best = (
+                    0,
+                    self._random_item(range(len(chosen))),
+                    self._random_item(self.holders[bit]),
+                )
             chosen[best[1]] = best[2]
             recent = [best[1], recent[0]]
         return None
 
-    def _any(self, items: Sequence[int]) -> int:
+    def _random_item(self, items: Sequence[int]) -> int:
         return items[int(self.random() * len(items))]
 
-    def _any_bit(self, mask: int) -> int:
-        for _ in range(self._any(range(mask.bit_count()))):
+    def _random_bit(self, mask: int) -> int:
+        for _ in range(self._random_item(range(mask.bit_count()))):
             mask &= mask - 1
         return (mask & -mask).bit_length() - 1
 
@@ -162,7 +168,7 @@ class _Neighbours:
         self._choices = [list(dict.fromkeys(column)) for column in zip(*rows, strict=True)]
         self._found: dict[int, dict[int, list[int]]] = {}
 
-    def having(self, index: int, bit: int, masks: list[int]) -> Sequence[int]:
+    def with_bit(self, index: int, bit: int, masks: list[int]) -> Sequence[int]:
         if index not in self._found:
             row = self._rows[index]
             by_bit = self._found[index] = {}

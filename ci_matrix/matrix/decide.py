@@ -32,7 +32,7 @@ class Cause(StrEnum):
     PATHS = "paths"
 
 
-_STATES = {
+_STATES: dict[Cause | None, State] = {
     Cause.DISABLED: State.DISABLED,
     Cause.NEED_MISSING: State.BLOCKED,
     Cause.NEED_BLOCKED: State.BLOCKED,
@@ -51,6 +51,8 @@ class Situation(Struct, frozen=True, kw_only=True):
 
 
 class Decision(Struct, frozen=True):
+    """Whether a job runs, why, and the line that decides it."""
+
     cause: Cause | None = None
     reason: str = ""
     at: Location | None = None
@@ -63,31 +65,31 @@ class Decision(Struct, frozen=True):
 
     @property
     def state(self) -> State:
-        return _STATES.get(self.cause, State.ENABLED) if self.cause else State.ENABLED
+        return _STATES.get(self.cause, State.ENABLED)
 
 
 def decide(plan: Plan, situation: Situation) -> dict[str, Decision]:
     """A decision for every job of the plan, in the plan's order."""
     disabled = plan.disabled.covering(plan.index()) if plan.disabled.entries else {}
     excepted = {
-        name: entries[0] for name, entries in disabled.items() if _lifted(entries, situation)
+        name: entries[0] for name, entries in disabled.items() if _is_excepted(entries, situation)
     }
     off = {} if situation.include_disabled else {n: entries[0] for n, entries in disabled.items()}
 
     # The cover ignores the branch, so that one generated graph serves every branch.
-    decisions = usual = _eligibility(plan, situation, off, forced={})
+    decisions = usual = _eligible(plan, situation, off, forced={})
     forced: dict[str, Decision] = {}
     if excepted:
         off = {name: entry for name, entry in off.items() if name not in excepted}
-        forced = _forced(plan, situation, excepted, off)
-        decisions = _eligibility(plan, situation, off, forced)
+        forced = _forced_by_exceptions(plan, situation, excepted, off)
+        decisions = _eligible(plan, situation, off, forced)
 
     if situation.pipeline and situation.pipeline.cover:
         _apply_cover(plan, situation.pipeline, usual, decisions, forced)
     by_paths = situation.pipeline is None or situation.pipeline.has_diff
     if by_paths and situation.changed is not None and plan.sources.isdisjoint(situation.changed):
         _apply_paths(plan, situation.changed, decisions, forced)
-    return {name: _settled(job, decisions) for name, job in plan.jobs.items()}
+    return {name: _with_final_links(job, decisions) for name, job in plan.jobs.items()}
 
 
 def with_needs(names: Iterable[str], decisions: Mapping[str, Decision]) -> set[str]:
@@ -101,7 +103,7 @@ def with_needs(names: Iterable[str], decisions: Mapping[str, Decision]) -> set[s
     return found
 
 
-def _lifted(entries: Iterable[Entry], situation: Situation) -> bool:
+def _is_excepted(entries: Iterable[Entry], situation: Situation) -> bool:
     if situation.pipeline and not situation.pipeline.has_diff:
         return False
     if situation.any_branch:
@@ -109,11 +111,11 @@ def _lifted(entries: Iterable[Entry], situation: Situation) -> bool:
     return all(entry.note.excepts(situation.branch) for entry in entries)
 
 
-def _forced(
+def _forced_by_exceptions(
     plan: Plan, situation: Situation, excepted: Mapping[str, Entry], off: Mapping[str, Entry]
 ) -> dict[str, Decision]:
     """The jobs that an `except-branches` entry runs, and their needs."""
-    possible = _eligibility(plan, replace(situation, pipeline=None), off, forced={})
+    possible = _eligible(plan, replace(situation, pipeline=None), off, forced={})
     forced: dict[str, Decision] = {}
     for name, entry in excepted.items():
         if possible[name].runs:
@@ -124,10 +126,10 @@ def _forced(
     return forced
 
 
-def _eligibility(
+def _eligible(
     plan: Plan, situation: Situation, off: Mapping[str, Entry], forced: Mapping[str, Decision]
 ) -> dict[str, Decision]:
-    """Decisions before `cover` and `paths` have their say."""
+    """Decisions before `cover` and `paths` leave out more jobs."""
     decisions: dict[str, Decision] = {}
     pipeline, provider = situation.pipeline, situation.provider
     for name in plan.order:
@@ -145,7 +147,7 @@ def _eligibility(
                 Cause.RUNNER, f"runner {job.runner} is none on {provider}", runner.at
             )
         elif job.needs:
-            decision = _with_its_needs(job, forced.get(name, _RUNS), decisions)
+            decision = _check_needs(job, forced.get(name, _RUNS), decisions)
         else:
             decision = forced.get(name, _RUNS)
         decisions[name] = decision
@@ -155,7 +157,7 @@ def _eligibility(
 _RUNS = Decision()
 
 
-def _with_its_needs(job: Job, decision: Decision, decisions: Mapping[str, Decision]) -> Decision:
+def _check_needs(job: Job, decision: Decision, decisions: Mapping[str, Decision]) -> Decision:
     present: list[str] = []
     for need in job.needs:
         running = [name for name in need.jobs if decisions[name].runs]
@@ -185,23 +187,26 @@ def _apply_cover(
     decisions: dict[str, Decision],
     forced: Mapping[str, Decision],
 ) -> None:
+    """Leave out the jobs that the cover does not need. `usual` ignores branch exceptions."""
     covered = covering_jobs(plan.jobs.values(), {n for n in usual if usual[n].runs}, pipeline.cover)
     kept = {name for name in covered.union(forced) if decisions[name].runs}
     reliable = {name for name in covered if usual[name].runs}
-    pulled: dict[str, str] = {}
+    needed_by: dict[str, str] = {}
     for name in reversed(plan.order):
-        for need in plan.jobs[name].needs if name in kept else ():
-            if need.hard or reliable.isdisjoint(need.jobs):  # a glob makes do with the cover
+        if name not in kept:
+            continue
+        for need in plan.jobs[name].needs:
+            if need.hard or reliable.isdisjoint(need.jobs):  # for a glob, the covered jobs will do
                 for other in need.jobs:
                     if other not in kept and decisions[other].runs:
                         kept.add(other)
-                        pulled[other] = name
+                        needed_by[other] = name
     reason = f"`cover: {pipeline.cover}` leaves its config out of pipeline {pipeline.name}"
     left_out = Decision(Cause.COVER, reason, pipeline.at)
     for name, decision in decisions.items():
-        if name in pulled:
-            at = plan.jobs[pulled[name]].origin("needs")
-            decisions[name] = replace(decision, reason=f"{pulled[name]} needs it", at=at)
+        if name in needed_by:
+            at = plan.jobs[needed_by[name]].origin("needs")
+            decisions[name] = replace(decision, reason=f"{needed_by[name]} needs it", at=at)
         elif decision.runs and name not in kept:
             decisions[name] = left_out
 
@@ -212,6 +217,7 @@ def _apply_paths(
     decisions: dict[str, Decision],
     forced: Mapping[str, Decision],
 ) -> None:
+    """Leave out the jobs whose `paths` did not change, unless a job that runs needs them."""
     from pathspec import GitIgnoreSpec
 
     @cache
@@ -234,7 +240,8 @@ def _apply_paths(
         needed_by.update(dict.fromkeys(decision.needs, name))
 
 
-def _settled(job: Job, decisions: Mapping[str, Decision]) -> Decision:
+def _with_final_links(job: Job, decisions: Mapping[str, Decision]) -> Decision:
+    """A job that runs waits only for jobs that run. One that does not keeps all its needs."""
     decision = decisions[job.name]
     if not (job.needs or job.after):
         return decision
@@ -248,17 +255,16 @@ def _settled(job: Job, decisions: Mapping[str, Decision]) -> Decision:
 
 def cover_savings(plan: Plan, pipelines: Iterable[Pipeline]) -> Iterator[str]:
     """A sentence for each of these pipelines that has a `cover`."""
-    for pipeline in (pipeline for pipeline in pipelines if pipeline.cover):
-        decisions = decide(plan, Situation(pipeline=pipeline))
-        kept, every = (
-            len(
-                {
-                    (j.matrix, j.config_values)
-                    for j in plan.jobs.values()
-                    if decisions[j.name].cause in c
-                }
-            )
-            for c in ([None], [None, Cause.COVER])
-        )
+    for pipeline in pipelines:
+        if not pipeline.cover:
+            continue
+        kept, left_out = set(), set()
+        for name, decision in decide(plan, Situation(pipeline=pipeline)).items():
+            job = plan.jobs[name]
+            if decision.runs:
+                kept.add((job.matrix, job.config_values))
+            elif decision.cause is Cause.COVER:
+                left_out.add((job.matrix, job.config_values))
+        share = f"{len(kept):,} of {len(kept | left_out):,} configs"
         what = ("value", "pair", "triple")[pipeline.cover - 1]
-        yield f"pipeline {pipeline.name} runs {kept:,} of {every:,} configs, every {what} covered"
+        yield f"pipeline {pipeline.name} runs {share}, every {what} covered"

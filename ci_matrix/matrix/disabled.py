@@ -64,7 +64,9 @@ class DisabledList(Struct, frozen=True, kw_only=True):
         exempt = {job.name for e in self.entries if e.exempts for job in index.find(e.pattern)}
         covered: dict[str, list[Entry]] = {}
         for entry in self.entries:
-            for job in () if entry.exempts else index.find(entry.pattern):
+            if entry.exempts:
+                continue
+            for job in index.find(entry.pattern):
                 if job.name not in exempt:
                     covered.setdefault(job.name, []).append(entry)
         return covered
@@ -158,7 +160,10 @@ def parse_branches(text: str) -> tuple[str, ...]:
 
 
 def parse_date(text: str) -> date:
-    """Any spelling in which the day and the month cannot be mistaken for each other."""
+    """Any spelling in which the day and the month cannot be mistaken for each other.
+
+    dateutil is no help here: it guesses at 01/02/2027, and fills in a missing day.
+    """
     words = re.sub(r"(?<=\d)(st|nd|rd|th|T.*)", "", text.partition(" #")[0]).strip("'\"")
     words = " ".join(re.split(r"[-/.,\s]+", words.strip()))
     for form in ("%Y %m %d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y"):

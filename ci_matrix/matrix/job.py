@@ -61,7 +61,10 @@ class Checkout(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Need(Struct, frozen=True):
-    """One item of `needs`, and the jobs that it names. A hard need wants all of them."""
+    """One item of `needs`, and the jobs that it names.
+
+    A job key or name is `hard`: all of its jobs must run. A glob needs only one of them.
+    """
 
     text: str
     jobs: tuple[str, ...]

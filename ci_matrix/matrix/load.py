@@ -50,6 +50,7 @@ def load_plan(start: Path, file: Path | None = None) -> Plan:
 
 @new_budget()
 def resolve(files: Files, root: Path, name: str) -> Plan:
+    """The plan of the matrix file `name`, among files that may be on disk or in a commit."""
     problems: list[Problem] = []
     notes: list[Problem] = []
     project = ProjectSpec(files, name, problems)
@@ -57,28 +58,33 @@ def resolve(files: Files, root: Path, name: str) -> Plan:
     problems.extend(islice(find_typos(project), MAX_PROBLEMS))
     disabled = read_disabled(files, problems)
 
-    later: list[Problem] = []
+    # Kept apart, since many only repeat a mistake that reading has reported at the same place.
+    expansion_problems: list[Problem] = []
     drafts: list[Draft] = []
-    complete = project.sound
+    complete = project.complete
     for matrix_name, matrix in project.matrices.items():
-        if matrix.axes.lost or "axes" in matrix.settings.lost:
+        if matrix.axes.invalid or "axes" in matrix.settings.invalid:
             complete = False
             continue
-        expansion = MatrixJobs(project, matrix_name, later)
+        expansion = MatrixJobs(project, matrix_name, expansion_problems)
         made = list(expansion.drafts(notes))
-        if not (made or problems or later):
+        if not (made or problems or expansion_problems):
             message = f"no job is left in matrix {matrix_name!r}; loosen its `exclude` or `when`"
-            later.append(Problem(matrix.settings.at, message))
-        drafts += made if expansion.named else _without_clashes(made)
-        complete = complete and expansion.named
+            expansion_problems.append(Problem(matrix.settings.at, message))
+        if not expansion.names_valid:  # a clash between wrong names would be a false report
+            made = _without_clashes(made)
+            complete = False
+        drafts += made
 
-    later.extend(name_clashes(drafts))
+    expansion_problems.extend(name_clashes(drafts))
     keys = {name: [job.key for job in matrix.jobs] for name, matrix in project.matrices.items()}
-    linker = Linker(drafts, keys, _base_jobs(project), later, complete)
+    linker = Linker(drafts, keys, _base_jobs(project), expansion_problems, complete)
     jobs = {draft.job.name: linker.link(draft) for draft in drafts}
-    order = graph_order(jobs, later) if complete and len(jobs) == len(drafts) else ()
-    if problems or later:
-        raise BadFileError(problems + _news(later, {problem.at for problem in problems}))
+    order = graph_order(jobs, expansion_problems) if complete and len(jobs) == len(drafts) else ()
+    if problems or expansion_problems:
+        raise BadFileError(
+            problems + _new_problems(expansion_problems, {problem.at for problem in problems})
+        )
     return Plan(
         root=root,
         file=name,
@@ -104,7 +110,7 @@ def _base_jobs(project: ProjectSpec) -> set[str]:
     return {str(name) for table in tables if isinstance(table, Table) for name in table}
 
 
-def _news(problems: list[Problem], known: set[Location]) -> list[Problem]:
+def _new_problems(problems: list[Problem], known: set[Location]) -> list[Problem]:
     """One mistake fails in many jobs. Keep the first few for each place not yet reported."""
     seen: Counter[Location] = Counter()
     kept = []

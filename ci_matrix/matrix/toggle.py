@@ -10,11 +10,14 @@ from ci_matrix.matrix.patterns import JobIndex, is_glob
 
 # Heads a file that `disable` made, so that `enable` knows it may remove it again.
 _NEW_FILE = "# Jobs that do not run. `ci-matrix disable` and `ci-matrix enable` edit this list.\n\n"
-# Holds the place of an exemption that `enable` would not put back as it was.
-_PARKED = "#disabled-again "
+# Comments out an exemption that `disable` must drop, if `enable` could not otherwise restore it
+# byte for byte.
+_SUSPENDED = "#disabled-again "
 
 
 class Editor:
+    """Applies `disable` and `enable` to the lines of a disabled list, in memory."""
+
     def __init__(self, disabled: DisabledList, index: JobIndex) -> None:
         self._index = index
         self._file = disabled.file or TextFile(_NEW_FILE)
@@ -59,7 +62,7 @@ class Editor:
             self._remove(own)
         else:
             self._remove([entry for entry in entries if self._is_within(entry, pattern, names)])
-        self._unpark(names)
+        self._restore_exemptions(names)
         # Undoing a `disable` of several jobs must leave what was disabled before it.
         if own and len(names) > 1:
             return
@@ -129,20 +132,24 @@ class Editor:
             return
         self._lines = before
         for line in (entry.at.line, *(line for _, line in entry.key_lines)):
-            self._lines[line - 1] = _PARKED + self._lines[line - 1]
+            self._lines[line - 1] = _SUSPENDED + self._lines[line - 1]
 
     def _covered_in(self, lines: list[str]) -> set[str]:
         return set(parse_disabled(TextFile("".join(lines)), []).covering(self._index))
 
-    def _unpark(self, names: set[str]) -> None:
+    def _restore_exemptions(self, names: set[str]) -> None:
+        """Restore the commented-out exemptions of these jobs."""
         waiting: list[int] = []
         for place, line in enumerate(self._lines):
-            if line.startswith(_PARKED):
+            if line.startswith(_SUSPENDED):
                 waiting.append(place)
-                if pattern := line.removeprefix(_PARKED).partition("#")[0].strip(" \t\r\n!"):
-                    for parked in waiting if self._names(pattern) <= names else ():
-                        self._lines[parked] = self._lines[parked].removeprefix(_PARKED)
-                    waiting = []
+                pattern = line.removeprefix(_SUSPENDED).partition("#")[0].strip(" \t\r\n!")
+                if not pattern:  # one of the `# key:` lines above it
+                    continue
+                if self._names(pattern) <= names:
+                    for number in waiting:
+                        self._lines[number] = self._lines[number].removeprefix(_SUSPENDED)
+                waiting = []
 
 
 def _always_off(disabled: DisabledList, index: JobIndex) -> set[str]:

@@ -125,18 +125,18 @@ def test_a_link_out_of_the_project_is_not_read(project, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("setting", "mended", "message"),
+    ("setting", "corrected", "message"),
     [
         ("paths: [configs/, scr/]", "paths: [configs/, src/, '!gone']", "no file matches 'scr/'"),
         ("docker: {memory: 1g}", "docker: {memory: 1g}, image: x", "no effect without an `image`"),
         ("gpus: 2", "gpus: 1", "no effect without a `gpu`"),
     ],
 )
-def test_check_warns_of_a_setting_that_does_nothing(project, setting, mended, message):
+def test_check_warns_of_a_setting_that_does_nothing(project, setting, corrected, message):
     project.write("src/a.c", "").matrix(top(f"defaults: {{{setting}}}")).commit()
     result = project.cli("check", "--strict")
     assert result.code == 1 and message in result.err
-    project.matrix(top(f"defaults: {{{mended}}}")).cli("check", "--strict").ok()
+    project.matrix(top(f"defaults: {{{corrected}}}")).cli("check", "--strict").ok()
 
 
 def test_a_day_that_does_not_exist_is_called_that(project):

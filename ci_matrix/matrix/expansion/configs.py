@@ -36,8 +36,8 @@ def job_excludes(matrix: MatrixSpec) -> Sequence[Selector]:
 
 def expand(name: str, matrix: MatrixSpec, values: Values, notes: list[Problem]) -> list[Config]:
     notes.extend(_repeats(matrix))
-    later = job_excludes(matrix)
-    excludes = [selector for selector in matrix.exclude if selector not in later]
+    per_job = job_excludes(matrix)
+    excludes = [selector for selector in matrix.exclude if selector not in per_job]
     configs: dict[tuple[str, ...], Config] = {}
 
     def config(axes: dict[str, str], in_product: bool) -> Config:
@@ -55,7 +55,7 @@ def expand(name: str, matrix: MatrixSpec, values: Values, notes: list[Problem]) 
         keys = set(map(str, entry.jobs)) if entry.jobs else {job.key for job in matrix.jobs}
         for axes in combinations({axis: entry.axes.get(axis, one) for axis, one in firsts.items()}):
             made = configs.setdefault(tuple(axes.values()), config(axes, in_product=False))
-            if keys <= made.included_jobs or (made.in_product and not later):
+            if keys <= made.included_jobs or (made.in_product and not per_job):
                 shown = ", ".join(f"{axis}={value}" for axis, value in axes.items())
                 notes.append(
                     Problem(entry.axes.at, f"{shown} is there already, so the two are merged")
@@ -75,7 +75,7 @@ def _repeats(matrix: MatrixSpec) -> Iterator[Problem]:
 
 
 def refuse_oversized(project: ProjectSpec) -> None:
-    """By arithmetic, before anything is expanded."""
+    """Refuse a matrix that is too big, by counting before anything is expanded."""
 
     def size(axes: Axes) -> int:
         return math.prod(map(len, axes.values()))

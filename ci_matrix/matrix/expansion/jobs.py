@@ -16,7 +16,7 @@ from ci_matrix.matrix.reading.value import Scope, Value, Values
 
 
 class Draft(NamedTuple):
-    """A job whose `needs` and `after` are still words."""
+    """A job whose `needs` and `after` are not yet resolved to other jobs."""
 
     job: Job
     needs: tuple[str, ...]
@@ -24,6 +24,8 @@ class Draft(NamedTuple):
 
 
 class MatrixJobs:
+    """Expands one matrix. Mistakes are added to `problems`, and the expansion goes on."""
+
     def __init__(self, project: ProjectSpec, name: str, problems: list[Problem]) -> None:
         self._project = project
         self._name = name
@@ -31,15 +33,15 @@ class MatrixJobs:
         self._problems = problems
         self._values = Values(project.values)
         self._excludes = job_excludes(self._matrix)
-        self._stacks: dict[tuple[str, tuple[bool, ...]], Settings] = {}
-        self.named = self._matrix.sound  # false if a mistake spoilt some names
+        self._merged: dict[tuple[str, tuple[bool, ...]], Settings] = {}
+        self.names_valid = self._matrix.complete  # false if a mistake left some jobs' names wrong
 
     def drafts(self, notes: list[Problem]) -> Iterator[Draft]:
         try:
             configs = expand(self._name, self._matrix, self._values, notes)
         except BadFileError as error:
             self._problems.extend(error.problems)
-            self.named = False
+            self.names_valid = False
             return
         variants = [(spec, own) for spec in self._matrix.jobs for own in combinations(spec.axes)]
         for config in configs:
@@ -48,7 +50,7 @@ class MatrixJobs:
             config.scope["config"] = Value(name)
             for spec, own in variants:
                 scope = config.scope | self._values.scope({"job": spec.key, **own})
-                if self._has(config, spec, scope):
+                if self._config_has_job(config, spec, scope):
                     yield self._draft(config, spec, own, scope)
 
     def _holds(self, selector: Selector | None, scope: Scope) -> bool:
@@ -58,7 +60,7 @@ class MatrixJobs:
             self._problems.extend(error.problems)
             return False
 
-    def _has(self, config: Config, spec: JobSpec, scope: Scope) -> bool:
+    def _config_has_job(self, config: Config, spec: JobSpec, scope: Scope) -> bool:
         listed = spec.key in config.included_jobs or (
             config.in_product and not any(self._holds(one, scope) for one in self._excludes)
         )
@@ -74,29 +76,30 @@ class MatrixJobs:
         except BadFileError as error:
             self._problems.extend(error.problems)
         except ValueError as error:
-            if self.named:
+            if self.names_valid:
                 self._problems.append(Problem(at, f"{error}, or set `name`"))
-        self.named = False
+        self.names_valid = False
         return default
 
     def _settings(self, spec: JobSpec, scope: Scope) -> Settings:
+        """Jobs with the same key and overrides share their merged settings."""
         overrides = self._matrix.overrides
         applying = tuple(self._holds(override.when, scope) for override in overrides)
-        if (spec.key, applying) not in self._stacks:
+        if (spec.key, applying) not in self._merged:
             layers = [self._project.defaults, self._matrix.settings, spec.settings]
             layers += [
                 o.settings for o, applies in zip(overrides, applying, strict=True) if applies
             ]
-            self._stacks[spec.key, applying] = Settings(layers, self._problems)
-        return self._stacks[spec.key, applying]
+            self._merged[spec.key, applying] = Settings(layers, self._problems)
+        return self._merged[spec.key, applying]
 
     def _draft(self, config: Config, spec: JobSpec, own: dict[str, str], scope: Scope) -> Draft:
         config_name = str(scope["config"])
         default = "-".join(filter(None, (config_name, spec.key, *own.values())))
         name = self._name_of(spec.name or self._matrix.job_name, default, scope, spec.at)
-        stack = self._settings(spec, scope)
-        settings = stack.render(scope)
-        self._problems.extend(self._mistakes(name, spec, settings, stack))
+        merged = self._settings(spec, scope)
+        settings = merged.render(scope)
+        self._problems.extend(self._mistakes(name, spec, settings, merged))
 
         gpu = settings.get("gpu", Gpu.NONE)
         settings.setdefault("runner", "default" if gpu is Gpu.NONE else gpu.value)
@@ -107,7 +110,7 @@ class MatrixJobs:
             if pipeline in allowed
             and self._holds(self._project.pipeline_selectors.get(pipeline), scope)
         )
-        origins = stack.origins
+        origins = merged.origins
         for pipeline in self._project.pipeline_selectors:
             if pipeline in allowed and pipeline not in settings["pipelines"]:
                 origins = origins | {f"pipelines.{pipeline}": self._project.pipelines[pipeline].at}
@@ -126,19 +129,19 @@ class MatrixJobs:
         return Draft(job, needs, after)
 
     def _mistakes(
-        self, name: str, spec: JobSpec, settings: dict[str, Any], stack: Settings
+        self, name: str, spec: JobSpec, settings: dict[str, Any], merged: Settings
     ) -> Iterator[Problem]:
-        if "steps" not in stack.origins:
+        if "steps" not in merged.origins:
             yield Problem(spec.at, f"job {spec.key!r} has no `steps`; add some")
         elif settings.get("steps") == ():
             message = f"`when` leaves {name} with no step; give the job a `when` of its own"
-            yield Problem(stack.origins["steps"], message)
+            yield Problem(merged.origins["steps"], message)
         runners = self._project.runners
         if (runner := settings.get("runner", "default")) not in runners:
             message = f"there is no runner {runner!r} under `runners`{suggest(runner, runners)}"
-            yield Problem(stack.origins["runner"], message)
+            yield Problem(merged.origins["runner"], message)
         pipelines = self._project.pipeline_names
         for pipeline in settings.get("pipelines", ()):
             if pipeline not in pipelines:
                 message = f"there is no pipeline {pipeline!r}{suggest(pipeline, pipelines)}"
-                yield Problem(stack.origins["pipelines"], message)
+                yield Problem(merged.origins["pipelines"], message)

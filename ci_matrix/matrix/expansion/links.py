@@ -33,6 +33,8 @@ def name_clashes(drafts: Sequence[Draft]) -> Iterator[Problem]:
 
 
 class Linker:
+    """Resolves each draft's `needs` and `after` to the names of jobs."""
+
     def __init__(
         self,
         drafts: Sequence[Draft],
@@ -64,7 +66,7 @@ class Linker:
             after=tuple(name for text in ours for name in self._find(job, text, "after").jobs),
             after_base=tuple(text for text in after if text in self._base_jobs),
         )
-        # A glob costs a look at every name, whatever it matches.
+        # A glob counts too, whatever it matches, since it is compared with every name.
         self._links += len(job.after) + sum(len(need.jobs) for need in job.needs)
         if self._links + len(self._globbed) * len(self._names) // 4 > MAX_LINKS:
             message = f"jobs have over {MAX_LINKS:,} links; narrow the globs in `needs` and `after`"

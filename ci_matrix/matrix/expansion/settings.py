@@ -11,6 +11,8 @@ from ci_matrix.matrix.reading.templating import Template
 from ci_matrix.matrix.reading.typos import parts_of
 from ci_matrix.matrix.reading.value import Scope
 
+_INVALID = object()  # stands for a setting whose mistake has been reported
+
 
 def _image(image: str | dict[str, Any]) -> str | ImageBuild | None:
     if isinstance(image, str):
@@ -35,7 +37,7 @@ def _merge(lower: Any, upper: Any) -> Any:
     merged = Fields(upper.at)
     merged.update(lower | {key: _merge(lower.get(key), value) for key, value in upper.items()})
     merged.origins = lower.origins | upper.origins
-    merged.lost = lower.lost | upper.lost
+    merged.invalid = lower.invalid | upper.invalid
     return merged
 
 
@@ -52,7 +54,7 @@ class Settings:
         image = merged.get("image")
         if isinstance(image, Fields) and "dockerfile" not in image:
             del self._trees["image"]
-            if "dockerfile" not in image.lost:
+            if "dockerfile" not in image.invalid:
                 problems.append(Problem(image.at, "this image has no `dockerfile`; add one"))
         self._names = {
             key: tuple({name for part in parts_of(tree) for name in part.names})
@@ -64,10 +66,11 @@ class Settings:
         """The typed settings of one job, less any whose mistake was reported."""
         rendered = {}
         for setting, names in self._names.items():
+            # A setting is rendered once for each combination of the variables that it names.
             key = (setting, *map(scope.get, names))
             if key not in self._results:
                 self._results[key] = self._typed(setting, scope)
-            if self._results[key] is not BadFileError:
+            if self._results[key] is not _INVALID:
                 rendered[setting] = self._results[key]
         return rendered
 
@@ -79,7 +82,7 @@ class Settings:
             found.append(Problem(self.origins[setting], message))
         self._problems.extend(found)
         if found:
-            return BadFileError
+            return _INVALID
         return _TYPES[setting](value) if setting in _TYPES else value
 
 

@@ -15,6 +15,8 @@ _QUOTE_IT = 'a value that starts with {{ must be quoted: "{{ x }}"'
 
 
 class Text(str):
+    """A YAML scalar."""
+
     at: Location
     plain: bool  # written without quotes
 
@@ -26,10 +28,14 @@ class Text(str):
 
 
 class Items(list["Node"]):
+    """A YAML sequence."""
+
     at: Location
 
 
 class Table(dict[str, "Node"]):
+    """A YAML mapping."""
+
     at: Location
 
     def entries(self) -> Iterator[tuple[Text, "Node"]]:
@@ -58,7 +64,7 @@ def read_document(files: Files, name: str, problems: list[Problem]) -> Node:
             return _Composer(text, name, problems).document()
         except yaml.YAMLError as error:
             found = _syntax_problem(error, text, name)
-            # What was made of that line before the parser gave up means nothing.
+            # Other problems on that line are only symptoms of the syntax error.
             problems[:] = [*(p for p in problems if p.at[:2] != found.at[:2]), found]
     except BadFileError as error:
         problems.extend(error.problems)
@@ -73,8 +79,8 @@ def _syntax_problem(error: yaml.YAMLError, text: str, file: str) -> Problem:
     source = "".join(text.split("\n")[mark.line : mark.line + 1])
     if re.search(r"(^|[:\[,-])\s*\{[{%]", source):
         advice = _QUOTE_IT
-    elif (place := text.find("\N{NO-BREAK SPACE}")) >= 0:
-        line = text.count("\n", 0, place) + 1
+    elif "\N{NO-BREAK SPACE}" in text:
+        line = text.count("\n", 0, text.index("\N{NO-BREAK SPACE}")) + 1
         advice = f"line {line} has a no-break space, which YAML does not take for a space"
     elif "\t" in source[: mark.column + 1]:
         advice = "indent with spaces, not tabs"
@@ -85,7 +91,7 @@ def _syntax_problem(error: yaml.YAMLError, text: str, file: str) -> Problem:
 
 
 class _Composer:
-    """Builds nodes from parser events, which alone show a bare `!` and a repeated key."""
+    """Builds nodes from parser events. PyYAML's own loader hides a bare `!` and a repeated key."""
 
     def __init__(self, text: str, file: str, problems: list[Problem]) -> None:
         self.events: Iterator[Any] = yaml.parse(text, Loader=YamlLoader)
@@ -156,8 +162,10 @@ class _Composer:
         merged: dict[str, Node] = {}
         lines: dict[str, int] = {}
         for key, value in zip(nodes[::2], nodes[1::2], strict=True):
-            if not isinstance(key, Text):
-                return key if isinstance(key, Unreadable) else self.report(at, _QUOTE_IT)
+            if isinstance(key, Unreadable):
+                return key
+            if not isinstance(key, Text):  # YAML reads an unquoted {{ x }} as a mapping for a key
+                return self.report(at, _QUOTE_IT)
             if key == "<<" and key.plain:
                 for source in value if isinstance(value, Items) else [value]:
                     if isinstance(source, Table):

@@ -18,7 +18,7 @@ MAX_RENDERING = 100_000_000
 
 
 class OverLimitError(Exception):
-    """Ends the loading at once, where any other mistake is noted and passed over."""
+    """Stops the loading at once. After any other mistake it goes on, to find the rest."""
 
     def __init__(self, problems: list[Problem]) -> None:
         self.problems = problems
@@ -39,15 +39,16 @@ _current: ContextVar[Budget | None] = ContextVar("budget", default=None)
 
 
 def current_budget() -> Budget:
+    """The budget of the load under way. Jinja's hooks take no argument that could carry it."""
     return _current.get() or Budget()
 
 
 @contextmanager
 def new_budget() -> Iterator[Budget]:
-    fresh = Budget()
-    token = _current.set(fresh)
+    budget = Budget()
+    token = _current.set(budget)
     try:
-        yield fresh
+        yield budget
     except OverLimitError as error:
         raise BadFileError(error.problems) from None
     finally:

@@ -1,4 +1,8 @@
-"""Jinja's sandbox, with a meter: its own keeps out code, but not endless loops or huge values."""
+"""A Jinja environment that limits how much work a template may do.
+
+Jinja's own sandbox keeps a template from running code, but not from looping without end or
+building a huge value. Here each call, loop and value is charged to the budget in `limits`.
+"""
 
 import functools
 import re
@@ -12,7 +16,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ci_matrix.matrix.reading.limits import MAX_RENDER, current_budget
 
-_STEP = 50
+_CALL_COST = 50
 _FILTERS = """abs batch capitalize center count d default dictsort first float format indent int
 items join last length list lower map max min reject rejectattr replace reverse select selectattr
 slice sort string sum title tojson trim truncate unique upper"""  # `random` is left out on purpose
@@ -37,23 +41,26 @@ def charged(value: Any) -> Any:
     if isinstance(value, str):
         spend(len(value))
     elif isinstance(value, int):
-        spend(value.bit_length() * _STEP)
+        spend(value.bit_length() * _CALL_COST)
     elif isinstance(value, list | tuple | dict):
-        spend(len(value) * _STEP)
+        spend(len(value) * _CALL_COST)
         for item in value.items() if isinstance(value, dict) else value:
             charged(item)
     return value
 
 
-def _turns(items: Iterable[Any], cost: int) -> Iterator[Any]:
+def _charge_each_item(items: Iterable[Any], cost: int) -> Iterator[Any]:
     for item in items:
         spend(cost)
         yield item
 
 
-def _afford(arguments: Iterable[Any]) -> None:
-    """Refuse a call before it is made. What pads, repeats or joins multiplies two arguments."""
-    spend(_STEP)
+def _check_cost(arguments: Iterable[Any]) -> None:
+    """Refuse a call whose result could be huge, before it is made.
+
+    Padding, repeating and joining give a result as big as the product of two arguments.
+    """
+    spend(_CALL_COST)
     sizes = [1, 1]
     for value in arguments:
         if isinstance(value, int):
@@ -65,42 +72,50 @@ def _afford(arguments: Iterable[Any]) -> None:
         raise TooMuchWorkError
 
 
+def _without_iterators(arguments: Iterable[Any]) -> list[Any]:
+    """An iterator has no size to check, so it becomes a list."""
+    return [charged(list(a)) if isinstance(a, Iterator) else a for a in arguments]
+
+
 def _metered(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        given = [charged(list(a)) if isinstance(a, Iterator) else a for a in arguments]
-        _afford([*given, *keywords.values()])
+        given = _without_iterators(arguments)
+        _check_cost([*given, *keywords.values()])
         if name == "format":
-            _refuse_wide(given[0])
+            _refuse_wide_fields(given[0])
         return charged(function(*given, **keywords))
 
     return call
 
 
-def _refuse_wide(text: object) -> None:
+def _refuse_wide_fields(text: object) -> None:
+    """A format such as `%999999999s` makes a huge text from small arguments."""
     if isinstance(text, str) and _WIDE_FIELD.search(text):
         raise TooMuchWorkError
 
 
-def through(name: str, node: nodes.Expr, *arguments: nodes.Expr) -> nodes.Filter:
+def filter_call(name: str, node: nodes.Expr, *arguments: nodes.Expr) -> nodes.Filter:
     return nodes.Filter(node, name, list(arguments), [], None, None, lineno=node.lineno)
 
 
 class _Generator(CodeGenerator):
+    """Jinja has no hook for loops, `~` and literals, so their nodes get a filter that charges."""
+
     def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:
         for loop in list(node.find_all(nodes.For)):
             text = sum(len(data.data) for data in loop.find_all(nodes.TemplateData))
-            loop.iter = through("turns", loop.iter, nodes.Const(_STEP + text))  # type: ignore[arg-type]
+            loop.iter = filter_call("turns", loop.iter, nodes.Const(_CALL_COST + text))  # type: ignore[arg-type]
         for joined in list(node.find_all((nodes.Concat, nodes.List, nodes.Tuple, nodes.Pair))):
             if isinstance(joined, nodes.Concat):
-                joined.nodes = [through("charged", part) for part in joined.nodes]
+                joined.nodes = [filter_call("charged", part) for part in joined.nodes]
             elif isinstance(joined, nodes.Pair):
-                joined.value = through("charged", joined.value)
+                joined.value = filter_call("charged", joined.value)
             elif (
                 isinstance(joined, nodes.List | nodes.Tuple)
                 and getattr(joined, "ctx", "load") == "load"
             ):
-                joined.items = [through("charged", item) for item in joined.items]
+                joined.items = [filter_call("charged", item) for item in joined.items]
         super().visit_Template(node.set_environment(self.environment), frame)  # type: ignore[arg-type]
 
 
@@ -111,22 +126,22 @@ class MeteredEnvironment(ImmutableSandboxedEnvironment):
     def __init__(self, **options: Any) -> None:
         super().__init__(**{"finalize": charged, **options})
         self.filters = {name: _metered(name, self.filters[name]) for name in _FILTERS.split()}
-        self.filters |= {"turns": _turns, "charged": charged}
+        self.filters |= {"turns": _charge_each_item, "charged": charged}
 
     def call(self, context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         owner = getattr(function, "__self__", None)
-        given = [charged(list(a)) if isinstance(a, Iterator) else a for a in arguments]
+        given = _without_iterators(arguments)
         tables = (item for a in given if isinstance(a, Mapping) for item in a.values())
-        _afford([owner, *given, *tables, *keywords.values()])
+        _check_cost([owner, *given, *tables, *keywords.values()])
         return charged(super().call(context, function, *given, **keywords))
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         if operator == "%":
-            _refuse_wide(left)
+            _refuse_wide_fields(left)
         elif operator == "**" and abs(right) > 64:
             raise TooMuchWorkError
         elif operator == "*" and not (isinstance(left, int) and isinstance(right, int)):
-            _afford([left, right])
+            _check_cost([left, right])
         return charged(super().call_binop(context, operator, left, right))
 
     def wrap_str_format(self, value: Any) -> Callable[..., str] | None:

@@ -19,24 +19,27 @@ _TRIGGER_KEYS = {
 
 
 class ProjectSpec:
+    """All that the files say, before expansion. Mistakes are added to `problems`."""
+
     def __init__(self, files: Files, file: str, problems: list[Problem]) -> None:
         self._files = files
         self._problems = problems
         self.sources = {file}
-        self.sound = True  # false once a mistake hides some jobs
+        self.complete = True  # false once a mistake hides some jobs
         self.values: dict[str, dict[str, Fields]] = {}
         self.matrices: dict[str, MatrixSpec] = {}
         self.pipeline_selectors: dict[str, Selector] = {}
 
         top = self._read(file, grammar.main_file())
-        if self.sound and not self.matrices:
+        if self.complete and not self.matrices:
             self._report(top.at, "there are no matrices; add one under `matrices`")
         self.install: str = top.get("install", "")
         self.defaults: Fields = top.get("defaults", Fields(top.at))
         self.pipelines = self._pipelines(top)
-        self.pipeline_names = (
-            [*top["pipelines"].origins] if "pipelines" in top else [*self.pipelines]
-        )
+        # Those with a mistake too, so that jobs which name them get no second error.
+        self.pipeline_names = list(self.pipelines)
+        if "pipelines" in top:
+            self.pipeline_names = list(top["pipelines"].origins)
         self.runners = self._runners(top)
         self.providers = self._providers(top)
         self.rules = tuple(filter(None, map(self._locate, top.get("rules", ()))))
@@ -47,12 +50,12 @@ class ProjectSpec:
     def _read(self, file: str, shape: Shape) -> Fields:
         top = shape.read(read_document(self._files, file, self._problems), self._problems)
         if not isinstance(top, Fields):
-            self.sound = False
+            self.complete = False
             return Fields(top.at)
         self._add_values(top.get("values", {}))
         matrices = top.get("matrices", Fields(top.at))
-        if matrices.lost or top.lost & {"matrices", "imports", "values"}:
-            self.sound = False
+        if matrices.invalid or top.invalid & {"matrices", "imports", "values"}:
+            self.complete = False
         for name, matrix in matrices.items():
             if self.matrices.setdefault(name, matrix) is not matrix:
                 first = self.matrices[name].settings.at
@@ -62,7 +65,7 @@ class ProjectSpec:
         for imported in top.get("imports", ()):
             path = self._locate(imported)
             if path is None:
-                self.sound = False
+                self.complete = False
             elif path not in self.sources:
                 self.sources.add(path)
                 self._read(path, grammar.IMPORTED_FILE)
@@ -96,8 +99,9 @@ class ProjectSpec:
             )
         for name, fields in top["pipelines"].items():
             at = top["pipelines"].origins[name]
-            if twin := next((other for other in pipelines if other.lower() == name.lower()), None):
-                self._report(at, f"{twin!r} and {name!r} differ only in case; rename one")
+            for other in pipelines:
+                if other.lower() == name.lower():
+                    self._report(at, f"{other!r} and {name!r} differ only in case; rename one")
             for key in fields.keys() & _TRIGGER_KEYS:
                 if fields["on"] not in _TRIGGER_KEYS[key]:
                     message = f"{key!r} has no effect with `on: {fields['on']}`; remove it"
@@ -142,5 +146,5 @@ class ProjectSpec:
             document = read_document(self._files, path, self._problems)
             if not isinstance(Verbatim().read(document, self._problems), Unreadable):
                 return document if isinstance(document, Table) else None
-        self.sound = False
+        self.complete = False
         return None

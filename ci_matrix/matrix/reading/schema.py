@@ -77,12 +77,10 @@ def _refer(shape: Shape) -> Schema:
 
 def _describe(shape: Shape) -> Schema:
     match shape:
-        case Scalar(parse=scalars.OneOf(choices), templated=templated):
-            return (
-                {"anyOf": [{"enum": list(choices)}, _TEMPLATE]}
-                if templated
-                else {"enum": list(choices)}
-            )
+        case Scalar(parse=scalars.OneOf(choices), templated=True):
+            return {"anyOf": [{"enum": list(choices)}, _TEMPLATE]}
+        case Scalar(parse=scalars.OneOf(choices)):
+            return {"enum": list(choices)}
         case Scalar():
             return _TEXT
         case Into(shape=inner):

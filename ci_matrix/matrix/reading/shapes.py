@@ -1,4 +1,7 @@
-"""Shapes say what a node may hold. Reading one reports each mistake and keeps the sound parts."""
+"""The building blocks of the grammar. A shape says what a YAML node may hold, and reads it.
+
+Reading records each mistake and keeps the valid parts, so that one run reports every mistake.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -18,17 +21,20 @@ class Shape(Protocol):
 
 
 class Fields(dict[str, Any]):
-    """A mapping that has been read. Its unreadable values are left out, and named in `lost`."""
+    """A mapping that has been read, with the place of each key.
+
+    A key whose value was unreadable is left out, and named in `invalid`.
+    """
 
     def __init__(self, at: Location) -> None:
         self.at = at
         self.origins: dict[str, Location] = {}
-        self.lost: set[str] = set()
+        self.invalid: set[str] = set()
 
     def put(self, key: str, value: Any, at: Location) -> None:
         self.origins[key] = at
         if isinstance(value, Unreadable):
-            self.lost.add(key)
+            self.invalid.add(key)
         else:
             self[key] = value
 
@@ -36,7 +42,7 @@ class Fields(dict[str, Any]):
 def _refuse(at: Location, message: str, problems: list[Problem]) -> Unreadable:
     if len(problems) >= MAX_PROBLEMS:
         raise BadFileError(
-            [*problems[:MAX_PROBLEMS], Problem(at, "there are more; mend these first")]
+            [*problems[:MAX_PROBLEMS], Problem(at, "there are more; fix these first")]
         )
     problems.append(Problem(at, message))
     return Unreadable(at)
@@ -46,12 +52,16 @@ def _wrong_kind(node: Node, wanted: str, problems: list[Problem]) -> Unreadable:
     if isinstance(node, Unreadable):
         return node
     found = "nothing" if is_blank(node) else _KINDS[type(node)]
-    advice = "; quote text that holds ': '" if wanted == "text" and found == "a mapping" else ""
-    return _refuse(node.at, f"expected {wanted}, but found {found}{advice}", problems)
+    message = f"expected {wanted}, but found {found}"
+    if wanted == "text" and isinstance(node, Table):
+        message += "; quote text that holds ': '"
+    return _refuse(node.at, message, problems)
 
 
 @dataclass(frozen=True)
 class Scalar:
+    """Text. If it is `templated` and holds a template, `parse` checks each rendering of it."""
+
     parse: Callable[[Text], Any]
     templated: bool = False
 
@@ -60,7 +70,9 @@ class Scalar:
             return _wrong_kind(node, "text", problems)
         parse: Callable[[Any], Any] = self.parse
         try:
-            return Template(node, parse) if self.templated and is_template(node) else parse(node)
+            if self.templated and is_template(node):
+                return Template(node, parse)
+            return parse(node)
         except ValueError as error:
             return _refuse(node.at, str(error), problems)
 
@@ -70,21 +82,31 @@ class ListOf:
     """A list, for which a single item may stand."""
 
     item: Shape
-    if_empty: str = ""
+    if_empty: str = ""  # the message for an empty list; without one, an empty list is allowed
     flatten: bool = False  # lets an alias add several items
 
     def read(self, node: Node, problems: list[Problem]) -> Any:
-        nodes = [] if is_blank(node) else self._items(node) if isinstance(node, Items) else [node]
+        nodes = self._items(node)
         if not nodes and self.if_empty:
             return _refuse(node.at, self.if_empty, problems)
         items = [self.item.read(item, problems) for item in nodes]
-        sound = [item for item in items if not isinstance(item, Unreadable)]
-        return sound if sound or not items else Unreadable(node.at)
+        valid = [item for item in items if not isinstance(item, Unreadable)]
+        if items and not valid:
+            return Unreadable(node.at)
+        return valid
 
-    def _items(self, node: Items) -> list[Node]:
-        if not self.flatten:
-            return node
-        return [n for item in node for n in (item if isinstance(item, Items) else [item])]
+    def _items(self, node: Node) -> list[Node]:
+        if is_blank(node):
+            return []
+        if not isinstance(node, Items):
+            return [node]
+        items: list[Node] = []
+        for item in node:
+            if self.flatten and isinstance(item, Items):
+                items += item
+            else:
+                items.append(item)
+        return items
 
 
 @dataclass(frozen=True)
@@ -97,15 +119,18 @@ class MapOf:
 
     def read(self, node: Node, problems: list[Problem]) -> Any:
         fields = Fields(node.at)
+        if is_blank(node):
+            return fields
         if not isinstance(node, Table):
-            return fields if is_blank(node) else _wrong_kind(node, "a mapping", problems)
+            return _wrong_kind(node, "a mapping", problems)
         for key, value in node.entries():
             if self.special and key in self.special:
                 fields.put(str(key), self.special[key].read(value, problems), key.at)
                 continue
             name = Scalar(self.key).read(key, problems)
-            read = self.value.read(value, problems)
-            fields.put(str(key) if isinstance(name, Unreadable) else name, read, key.at)
+            if isinstance(name, Unreadable):
+                name = str(key)  # reported already; its value is still checked
+            fields.put(name, self.value.read(value, problems), key.at)
         return fields
 
 
@@ -115,7 +140,7 @@ class Record:
 
     shapes: Mapping[str, Shape]
     required: tuple[str, ...] = ()
-    free_prefix: str | None = None
+    free_prefix: str | None = None  # keys that start so are ignored, and can hold anchors
 
     def read(self, node: Node, problems: list[Problem]) -> Any:
         if not isinstance(node, Table) and not is_blank(node):
@@ -138,7 +163,9 @@ class Record:
                 fields.put(
                     name, _refuse(node.at, f"{name!r} is missing; add it", problems), node.at
                 )
-        return Unreadable(node.at) if fields.lost.intersection(self.required) else fields
+        if fields.invalid.intersection(self.required):
+            return Unreadable(node.at)
+        return fields
 
     def _read_as(self, key: str, node: Node, fields: Fields, problems: list[Problem]) -> None:
         """Carry on under the key that was probably meant, so that one typo is one error."""
@@ -157,7 +184,9 @@ class TextOr:
     other: Shape
 
     def read(self, node: Node, problems: list[Problem]) -> Any:
-        return (self.text if isinstance(node, Text) else self.other).read(node, problems)
+        if isinstance(node, Text):
+            return self.text.read(node, problems)
+        return self.other.read(node, problems)
 
 
 @dataclass(frozen=True)
@@ -169,8 +198,10 @@ class Into:
 
     def read(self, node: Node, problems: list[Problem]) -> Any:
         value = self.shape.read(node, problems)
+        if isinstance(value, Unreadable):
+            return value
         try:
-            return value if isinstance(value, Unreadable) else self.build(value)
+            return self.build(value)
         except ValueError as error:
             return _refuse(node.at, str(error), problems)
 
@@ -179,4 +210,6 @@ class Verbatim:
     """A mapping that is handed to a provider as it was written."""
 
     def read(self, node: Node, problems: list[Problem]) -> Any:
-        return node if isinstance(node, Table) else _wrong_kind(node, "text or a mapping", problems)
+        if isinstance(node, Table):
+            return node
+        return _wrong_kind(node, "text or a mapping", problems)

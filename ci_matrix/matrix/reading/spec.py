@@ -45,7 +45,7 @@ class MatrixSpec:
     jobs: Sequence[JobSpec]
     overrides: Sequence[Override]
     settings: Fields
-    sound: bool  # false if a mistake took away something that its names depend on
+    complete: bool  # false if a mistake hid something that its jobs' names depend on
 
     @classmethod
     def of(cls, fields: Fields) -> "MatrixSpec":
@@ -54,7 +54,7 @@ class MatrixSpec:
         if not jobs.origins:
             raise ValueError("this matrix has no jobs; add one under `jobs`")
         axes = fields.pop("axes", Fields(fields.at))
-        lost = fields.lost.union(*(job.lost for job in jobs.values()))
+        invalid = fields.invalid.union(*(job.invalid for job in jobs.values()))
         return cls(
             name=fields.pop("name", None),
             job_name=fields.pop("job_name", None),
@@ -77,7 +77,9 @@ class MatrixSpec:
                 for entry in fields.pop("overrides", ())
             ],
             settings=fields,
-            sound=not (jobs.lost or axes.lost or lost & {"axes", "include", "name", "job_name"}),
+            complete=not (
+                jobs.invalid or axes.invalid or invalid & {"axes", "include", "name", "job_name"}
+            ),
         )
 
     def config_axes(self) -> dict[str, list[Text]]:

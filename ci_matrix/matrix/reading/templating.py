@@ -1,4 +1,4 @@
-"""Settings as sandboxed Jinja."""
+"""Jinja templates in settings, and the messages for their mistakes."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,8 +23,8 @@ from ci_matrix.matrix.reading.metered_jinja import (
     MeteredEnvironment,
     TooMuchWorkError,
     charged,
+    filter_call,
     spend,
-    through,
 )
 from ci_matrix.matrix.reading.value import ABSENT, BareNumberError, Scope, Value
 
@@ -37,6 +37,8 @@ _PROVIDER_SYNTAX = (
 
 
 class _Environment(MeteredEnvironment):
+    """Makes `compiler.cxx` look up a fact of the axis value."""
+
     def getattr(self, obj: Any, attribute: str) -> Any:
         if not isinstance(obj, Value):
             return super().getattr(obj, attribute)
@@ -90,7 +92,7 @@ class Template:
     """A scalar setting, rendered once for each combination of the variables that it names."""
 
     def __init__(self, source: Text, parse: Callable[[str], Any], expression: bool = False) -> None:
-        """Raises ValueError if the source is not sound."""
+        """Raises ValueError if the source is no valid template."""
         self.at, self._source = source.at, source
         _count_tokens(f"{{{{{source}}}}}" if expression else source, self.at)
         self.tree, self.names, self._template = _compile(str(source), expression)
@@ -126,14 +128,16 @@ class Template:
 
 
 def _count_tokens(source: str, at: Location) -> None:
-    """Compiling is slow, so its cost is settled first."""
+    """Compiling is slow, so an oversized template is refused before it is compiled."""
     budget = current_budget()
     if source not in budget.templates:
         budget.templates.add(source)
         with suppress(jinja2.TemplateSyntaxError):
             budget.tokens -= 10 + len(list(islice(_environment().lex(source), MAX_TOKENS)))
     if budget.tokens < 0:
-        message = f"templates hold over {MAX_TOKENS:,} Jinja tokens; share them through `defaults`"
+        message = (
+            f"templates hold over {MAX_TOKENS:,} Jinja tokens; share them filter_call `defaults`"
+        )
         raise OverLimitError([Problem(at, message)])
 
 
@@ -155,7 +159,7 @@ def _compile(source: str, expression: bool) -> tuple[nodes.Node, tuple[str, ...]
         names = tuple(sorted(find_undeclared_variables(tree)))
         # What a filter returns is plain text, which must still order as a version.
         for comparison in list(tree.find_all(nodes.Compare)):
-            comparison.expr = through("comparable", comparison.expr)
+            comparison.expr = filter_call("comparable", comparison.expr)
         tree.set_environment(environment)
         return tree, names, environment.from_string(tree)
     except jinja2.TemplateSyntaxError as error:

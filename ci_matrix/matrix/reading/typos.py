@@ -29,7 +29,7 @@ def find_typos(project: ProjectSpec) -> Iterator[Problem]:
     for name, matrix in project.matrices.items():
         groups = [matrix.config_axes(), *(job.axes for job in matrix.jobs)]
         axes_of[name] = [
-            *matrix.axes.lost,
+            *matrix.axes.invalid,
             *(axis for group in groups for axis in group),
             *BUILT_IN,
         ]
@@ -52,11 +52,11 @@ def find_typos(project: ProjectSpec) -> Iterator[Problem]:
                 elif value and known and not any(matches_glob(one, value) for one in known):
                     yield Problem(at, f"no {axis} is {value!r}{suggest(value, known)}")
 
-    if project.sound and project.matrices:
+    if project.complete and project.matrices:
         yield from check(parts_of([project.defaults, project.pipeline_selectors]), everywhere)
     for name, matrix in project.matrices.items():
         yield from _structure_typos(matrix)
-        if matrix.axes or matrix.sound:
+        if matrix.axes or matrix.complete:
             yield from check(_matrix_parts(matrix), axes_of[name])
 
 
@@ -74,7 +74,7 @@ def _structure_typos(matrix: MatrixSpec) -> Iterator[Problem]:
                 advice = suggest(axis, matrix.axes)
                 yield Problem(entry.axes.origins[axis], f"unknown axis {axis!r}{advice}")
         for key in entry.jobs or ():
-            if key not in keys and matrix.sound:
+            if key not in keys and matrix.complete:
                 yield Problem(key.at, f"this matrix has no job {key!r}{suggest(key, keys)}")
     for job in matrix.jobs:
         for axis in job.axes.keys() & matrix.config_axes().keys():

@@ -51,13 +51,15 @@ class Value(str):
 
 
 class BareNumberError(TypeError):
+    """A template compared a value with an unquoted number, which can never be equal to it."""
+
     def advice(self, source: str) -> str:
         """With the number as it was typed, since 3.10 has become 3.1 by now."""
-        typed = (
-            text for text in re.findall(r"\d+(?:\.\d+)?", source) if float(text) == self.args[0]
-        )
-        bare = str(self.args[0]).lower()
-        bare = bare if isinstance(self.args[0], bool) else max(typed, key=len, default=bare)
+        number = self.args[0]
+        bare = str(number).lower()
+        if not isinstance(number, bool):
+            spellings = re.findall(r"\d+(?:\.\d+)?", source)
+            bare = max((s for s in spellings if float(s) == number), key=len, default=bare)
         return f"values are text, so quote the {bare} in this comparison: '{bare}'"
 
 
