@@ -1,4 +1,4 @@
-"""A last guard for commands that only read: no matrix can keep them busy for ever."""
+"""A limit on processor time for commands that only read, should a matrix evade all others."""
 
 import functools
 import signal
@@ -15,11 +15,13 @@ class _OutOfTime(BaseException):
     """Not an Exception, which the code that runs templates would take for the template's."""
 
 
-def _give_up(*_: object) -> None:
+def _raise_out_of_time(*_: object) -> None:
     raise _OutOfTime
 
 
 def time_limited(command: Command) -> Command:
+    """Ends the command with an error after `CPU_SECONDS`, where the system has such a timer."""
+
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> Any:
         if (
@@ -27,7 +29,7 @@ def time_limited(command: Command) -> Command:
             or threading.current_thread() is not threading.main_thread()
         ):
             return command(**arguments)
-        before = signal.signal(signal.SIGVTALRM, _give_up)
+        before = signal.signal(signal.SIGVTALRM, _raise_out_of_time)
         # It repeats, since Python drops what is raised in a finaliser or a collector's callback.
         signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS, 1)
         try:

@@ -13,46 +13,49 @@ from ci_matrix.errors import BadFileError, CheckFailedError, CiMatrixError, Mach
 
 INTERRUPTED = 130
 
-# Each is `command` in the module of its name, imported only when it is wanted.
-COMMANDS = (
-    "init",
-    "import",
-    "list",
-    "show",
-    "why",
-    "check",
-    "generate",
-    "diff",
-    "graph",
-    "disable",
-    "enable",
-    "run",
-    "shell",
-    "logs",
-    "clean",
-    "doctor",
-    "explain",
-    "coverage",
-    "report",
-    "retest",
-    "submit",
-    "schema",
-    "completion",
-    "ci",
-)
+# By purpose, as --help shows them. Each is `command` in the module of its name.
+COMMAND_GROUPS = {
+    "Start a project": ("init", "import"),
+    "Look at the matrix": ("list", "show", "why", "diff", "graph"),
+    "Change what CI runs": ("generate", "check", "disable", "enable"),
+    "Run jobs on this machine": ("run", "shell", "logs", "clean", "doctor"),
+    "Find out what failed": ("report", "explain", "coverage"),
+    "Start jobs on a provider": ("retest", "submit"),
+    "For editors, shells and generated files": ("schema", "completion", "ci"),
+}
+COMMANDS = [name for names in COMMAND_GROUPS.values() for name in names]
+
+
+def _load_command(name: str) -> click.Command:
+    command: click.Command = import_module(f"ci_matrix.cli.commands.{name}").command
+    # Left to itself, click cuts a summary short to keep it on one line.
+    for each in (command, *getattr(command, "commands", {}).values()):
+        each.short_help = each.get_short_help_str(limit=sys.maxsize)
+    return command
 
 
 class LazyGroup(click.Group):
+    """Imports a command only when it is wanted, so that the quick ones start quickly."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            if ctx.resilient_parsing:
-                return None
-            ctx.fail(f"there is no command {cmd_name!r}{suggest(cmd_name, COMMANDS)}")
-        command: click.Command = import_module(f"ci_matrix.cli.commands.{cmd_name}").command
-        return command
+        if cmd_name in COMMANDS:
+            return _load_command(cmd_name)
+        if ctx.resilient_parsing:  # the shell is completing a half-typed line
+            return None
+        raise click.UsageError(
+            f"there is no command {cmd_name!r}{suggest(cmd_name, COMMANDS)}", ctx
+        )
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for title, names in COMMAND_GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    (name.ljust(width), _load_command(name).get_short_help_str()) for name in names
+                )
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
@@ -63,6 +66,7 @@ def cli() -> None:
 
 
 def invoke(arguments: list[str]) -> int:
+    """Run a command line, and return its exit code."""
     try:
         code = cli.main(arguments, "ci-matrix", standalone_mode=False, windows_expand_args=False)
         sys.stdout.flush()
@@ -72,8 +76,10 @@ def invoke(arguments: list[str]) -> int:
     except (click.Abort, KeyboardInterrupt):
         return INTERRUPTED
     except CiMatrixError as error:
-        located = isinstance(error, BadFileError | CheckFailedError)
-        click.echo(error if located else f"error: {error}", err=True)
+        if isinstance(error, BadFileError | CheckFailedError):
+            click.echo(error, err=True)  # FILE:LINE comes first, so that editors can jump there
+        else:
+            click.echo(f"error: {error}", err=True)
         return error.exit_code
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -89,5 +95,5 @@ def main() -> None:
     gc.set_threshold(200_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # ends as Ctrl-C does
     code = invoke(sys.argv[1:])
-    gc.freeze()
+    gc.freeze()  # spares the interpreter a last collection on its way out
     sys.exit(code)

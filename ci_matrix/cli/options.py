@@ -25,8 +25,11 @@ def complete_jobs(context: click.Context, argument: click.Parameter, typed: str)
         jobs = load_plan(*project_location(context)).jobs.values()
     except CiMatrixError:
         return []
-    takes_patterns = argument.nargs != 1
-    names = (name for job in jobs for name in (job.name, job.config)[: 1 + takes_patterns])
+    names = []
+    for job in jobs:
+        names.append(job.name)
+        if argument.nargs != 1:  # it takes patterns, which may name configs
+            names.append(job.config)
     return [name for name in dict.fromkeys(names) if name.startswith(typed)]
 
 

@@ -28,9 +28,10 @@ def targets(plan: Plan, selection: Selection) -> Sequence[str]:
     if not (selection.where or situation.pipeline or situation.changed is not None):
         return selection.patterns
     decisions = decide(plan, replace(situation, include_disabled=True))
-    if names := [job.name for job in jobs if decisions[job.name].runs]:
-        return names
-    raise UsageError(f"{jobs[0].name} is not selected: {decisions[jobs[0].name].reason}")
+    names = [job.name for job in jobs if decisions[job.name].runs]
+    if not names:
+        raise UsageError(f"{jobs[0].name} is not selected: {decisions[jobs[0].name].reason}")
+    return names
 
 
 def toggle(plan: Plan, patterns: Sequence[str], edit: Callable[[Editor, str], None]) -> Plan:

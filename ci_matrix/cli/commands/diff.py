@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import click
 
 from ci_matrix import git
@@ -5,8 +7,8 @@ from ci_matrix.cli.cpu_limit import time_limited
 from ci_matrix.cli.display.comparison import as_markdown, as_text
 from ci_matrix.cli.display.output import print_json
 from ci_matrix.cli.options import json_option, pass_plan
-from ci_matrix.cli.revision import Revision
 from ci_matrix.errors import BadFileError
+from ci_matrix.files import TextFile, decode, refusal
 from ci_matrix.matrix.compare import compare
 from ci_matrix.matrix.load import MATRIX_FILES, resolve
 from ci_matrix.matrix.plan import Plan
@@ -31,19 +33,40 @@ def command(plan: Plan, revision: str, form: str, markdown: bool, as_json: bool)
     comparison = compare(_plan_at(plan, revision), plan, changed)
     if as_json or form == "json":
         print_json(comparison)
+    elif markdown or form == "markdown":
+        click.echo(as_markdown(comparison))
     else:
-        click.echo((as_markdown if markdown or form == "markdown" else as_text)(comparison))
+        click.echo(as_text(comparison))
 
 
 def _plan_at(plan: Plan, revision: str) -> Plan | None:
-    files = Revision(plan.root, revision)
-    name = next(
-        filter(files.exists, MATRIX_FILES if plan.file in MATRIX_FILES else [plan.file]), None
-    )
+    files = _CommitFiles(plan.root, revision)
+    # The file may have had the other ending, .yml or .yaml, in that commit.
+    candidates = MATRIX_FILES if plan.file in MATRIX_FILES else [plan.file]
+    name = next(filter(files.exists, candidates), None)
+    if name is None:
+        return None
     try:
-        return resolve(files, plan.root, name) if name else None
+        return resolve(files, plan.root, name)
     except BadFileError as error:
         raise BadFileError(
             problem._replace(at=problem.at._replace(file=f"{revision}:{problem.at.file}"))
             for problem in error.problems
         ) from None
+
+
+class _CommitFiles:
+    """A project's files as they were in a commit."""
+
+    def __init__(self, root: Path, revision: str) -> None:
+        self._root = root
+        self._commit = git.known_commit(root, revision)
+
+    def exists(self, name: str) -> bool:
+        return git.ask(self._root, "cat-file", "-e", f"{self._commit}:./{name}") is not None
+
+    def read(self, name: str) -> TextFile:
+        data = git.ask(self._root, "cat-file", "blob", f"{self._commit}:./{name}")
+        if data is None:
+            raise refusal(name, "this is not a file")
+        return decode(data, name)

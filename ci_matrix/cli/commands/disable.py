@@ -13,7 +13,7 @@ from ci_matrix.matrix.selection import Selection
 @pass_selection
 @click.option("--reason", default="", help="Why, for whoever finds it off.")
 @click.option("--issue", default="", metavar="URL", help="Where it is tracked.")
-@click.option("--owner", default="", metavar="NAME", help="Who will mend it.")
+@click.option("--owner", default="", metavar="NAME", help="Who will fix it.")
 @click.option("--until", metavar="YYYY-MM-DD", help="After this day, `check` warns.")
 @click.option("--except-branches", multiple=True, metavar="GLOB", help="Still run it on these.")
 def command(

@@ -25,5 +25,7 @@ def command(plan: Plan, selection: Selection) -> None:
     written, index = {entry.pattern for entry in plan.disabled.entries}, plan.index()
     stale = [p for p in selection.patterns if p in written and not index.find(p)]
     rest = replace(selection, patterns=tuple(p for p in selection.patterns if p not in stale))
-    patterns = [*stale, *(targets(plan, rest) if rest.patterns or not stale else ())]
+    patterns = list(stale)
+    if rest.patterns or not stale:
+        patterns += targets(plan, rest)
     note_exceptions(toggle(plan, patterns, Editor.enable), patterns, want_running=True)

@@ -39,8 +39,11 @@ def command(plan: Plan, selection: Selection, axes: str | None, as_json: bool) -
         lines = grid(jobs, decisions, axes) if axes else by_config(jobs, decisions)
         click.echo("\n".join([*lines, totals(jobs, decisions)]))
     # Finding a cover takes a moment, which a script that lists every job should not pay.
-    covered = [pipeline] if pipeline else () if as_json else plan.pipelines.values()
-    note([*plan.notes, *cover_savings(plan, covered)])
+    note(plan.notes)
+    if pipeline:
+        note(cover_savings(plan, [pipeline]))
+    elif not as_json:
+        note(cover_savings(plan, plan.pipelines.values()))
     warn([*lint.unmatched_entries(plan), *lint.disabled_list_warnings(plan, date.today())])
 
 

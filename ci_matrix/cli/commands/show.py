@@ -10,6 +10,8 @@ from ci_matrix.matrix.plan import Plan
 
 
 class Dumper(yaml.SafeDumper):
+    """Shows a script of several lines as a block."""
+
     def represent_str(self, data: str) -> yaml.ScalarNode:
         return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
 
@@ -33,7 +35,9 @@ def command(plan: Plan, name: str, situation: Situation, as_json: bool) -> None:
     job = plan.job(name)
     decision = decide(plan, situation)[job.name]
     shown = {"name": job.name, "state": decision.state.value}
-    shown |= ({"reason": decision.reason} if decision.reason else {}) | settings_of(job)
+    if decision.reason:
+        shown["reason"] = decision.reason
+    shown |= settings_of(job)
     if as_json:
         print_json(shown)
     else:

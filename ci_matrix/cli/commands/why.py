@@ -32,8 +32,10 @@ def command(plan: Plan, name: str, situation: Situation) -> None:
 def _verdict(job: Job, decision: Decision) -> str:
     if decision.state is not State.ENABLED:
         what = f"is {decision.state}"
+    elif decision.runs:
+        what = "runs"
     else:
-        what = "runs" if decision.runs else "does not run"
+        what = "does not run"
     reason = f": {decision.reason}" if decision.reason else ""
     return f"{what}{reason} ({decision.at or job.at})"
 

@@ -21,13 +21,15 @@ def by_config(jobs: Sequence[Job], decisions: Mapping[str, Decision]) -> Iterato
         yield config
         for job in members:
             decision = decisions[job.name]
-            remarks = [
-                f"{job.gpu} GPU" if job.gpu is not Gpu.NONE else "",
-                "unstable" if job.unstable else "",
-                f"{decision.reason} ({decision.at.file}:{decision.at.line})" if decision.at else "",
-            ]
+            remarks = []
+            if job.gpu is not Gpu.NONE:
+                remarks.append(f"{job.gpu} GPU")
+            if job.unstable:
+                remarks.append("unstable")
+            if decision.at:
+                remarks.append(f"{decision.reason} ({decision.at.file}:{decision.at.line})")
             state = states[decision.state]
-            yield f"  {job.name:{width}}  {state}  {'; '.join(filter(None, remarks))}".rstrip()
+            yield f"  {job.name:{width}}  {state}  {'; '.join(remarks)}".rstrip()
 
 
 def totals(jobs: Sequence[Job], decisions: Mapping[str, Decision]) -> str:
@@ -43,8 +45,8 @@ def grid(jobs: Sequence[Job], decisions: Mapping[str, Decision], axes: str) -> I
     if len(names) != 2:
         raise UsageError(f"--grid takes two axes, as in compiler,accel, not {axes!r}")
     known = list(dict.fromkeys(name for job in jobs for name in job.variables))
-    for name in names if jobs else ():
-        if name not in known:
+    for name in names:
+        if jobs and name not in known:
             raise UsageError(f"these jobs have no axis {name!r}{suggest(name, known)}")
     cells: dict[tuple[str, ...], list[bool]] = defaultdict(list)
     for job in jobs:
@@ -59,22 +61,23 @@ def grid(jobs: Sequence[Job], decisions: Mapping[str, Decision], axes: str) -> I
     for row in rows:
         line = [row.ljust(first)]
         for column in columns:
-            text, runs = (
-                texts.get((row, column), "-").rjust(widths[column]),
-                cells.get((row, column)),
-            )
-            line.append(
-                paint(text, "green" if all(runs) else "yellow" if any(runs) else "red")
-                if runs
-                else text
-            )
+            text = texts.get((row, column), "-").rjust(widths[column])
+            line.append(_coloured_cell(text, cells.get((row, column), [])))
         yield "  ".join(line)
+
+
+def _coloured_cell(text: str, runs: list[bool]) -> str:
+    if not runs:
+        return text
+    if all(runs):
+        return paint(text, "green")
+    return paint(text, "yellow" if any(runs) else "red")
 
 
 def _edges(
     jobs: Sequence[Job], decisions: Mapping[str, Decision]
 ) -> Iterator[tuple[str, str, bool]]:
-    """From what comes first, to what waits for it, and whether that is a need."""
+    """Each edge as the earlier job, the later job, and whether it is `needs` or only `after`."""
     shown = {job.name for job in jobs}
     for job in jobs:
         needs = decisions[job.name].needs
@@ -84,10 +87,11 @@ def _edges(
 
 
 def _label(job: Job, decision: Decision) -> str:
-    remarks = (
-        [decision.state] if decision.state is not State.ENABLED else ["unstable"] * job.unstable
-    )
-    return " ".join([job.name, *(f"({remark})" for remark in remarks)])
+    if decision.state is not State.ENABLED:
+        return f"{job.name} ({decision.state})"
+    if job.unstable:
+        return f"{job.name} (unstable)"
+    return job.name
 
 
 def mermaid(jobs: Sequence[Job], decisions: Mapping[str, Decision]) -> Iterator[str]:

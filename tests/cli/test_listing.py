@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +8,7 @@ import pytest
 import yaml
 
 from ci_matrix import api
-from ci_matrix.cli.main import COMMANDS
+from ci_matrix.cli.main import COMMANDS, cli
 from tests.conftest import tool
 from tests.project import REPOSITORY
 
@@ -135,3 +136,18 @@ def test_the_python_interface(project):
     with pytest.raises(api.BadFileError) as caught:
         api.load_plan(project.matrix("matrices: 1").root)
     assert caught.value.problems[0].at == api.Location("configs/matrix.yaml", 1, 11)
+
+
+@pytest.mark.parametrize("group", [[], ["ci"]])
+def test_help_cuts_no_description_short(project, group):
+    shown = " ".join(project.cli(*group, "--help").ok().out.split())
+    parent = cli.get_command(None, group[0]) if group else cli
+    for name in parent.list_commands(None):
+        first_line = parent.get_command(None, name).help.partition("\n")[0]
+        assert f"{name} {first_line.partition('. ')[0]}" in shown
+
+
+def test_help_groups_the_commands_by_purpose(project):
+    sections = project.cli("--help").ok().out.split("\n\n")
+    running = next(section for section in sections if section.startswith("Run jobs on this"))
+    assert re.findall(r"(?m)^  (\w+)", running) == ["run", "shell", "logs", "clean", "doctor"]
