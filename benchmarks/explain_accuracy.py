@@ -48,7 +48,8 @@ def labelled(folder: Path) -> Iterator[Case]:
     if (folder / "logs.tar.xz").exists():
         with tarfile.open(folder / "logs.tar.xz") as archive:
             for member in archive:
-                if file := archive.extractfile(member):
+                file = archive.extractfile(member)
+                if file:
                     logs[Path(member.name).name] = file.read()
     for label in map(json.loads, (folder / "labels.jsonl").read_text().splitlines()):
         right = {line for first, last in label["spans"] for line in range(first, last + 1)}
@@ -94,8 +95,13 @@ def main() -> None:
     print(f"{'':20}{'explain':>14}{'last error':>14}")
     for group, members in groups.items():
         print(f"{group:20}{score(explain, members):>14}{score(last_error, members):>14}")
-    for case in cases if arguments.misses else ():
-        if "  held out" not in case.groups and (line := explain(case.log)) not in case.right:
+    if not arguments.misses:
+        return
+    for case in cases:
+        if "  held out" in case.groups:
+            continue
+        line = explain(case.log)
+        if line not in case.right:
             print(f"{case.name}: chose line {line}, not {min(case.right, default=0)}")
 
 

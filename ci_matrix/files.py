@@ -58,7 +58,9 @@ def decode(data: bytes, name: str) -> TextFile:
 
 
 @contextmanager
-def open_decompressed(source: Path | BufferedReader, name: str) -> Iterator[BufferedIOBase]:
+def open_decompressed(
+    source: Path | BufferedReader, name: str, noun: str = "file"
+) -> Iterator[BufferedIOBase]:
     """Read a file or an open stream, through gzip if its first bytes say that it is gzipped.
 
     A failure to open or read it, inside the `with` block too, is a BadFileError about `name`.
@@ -75,9 +77,11 @@ def open_decompressed(source: Path | BufferedReader, name: str) -> Iterator[Buff
             else:
                 yield source
     except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise refusal(name, "this gzipped file is damaged or cut short; fetch it again") from None
+        raise refusal(
+            name, f"this gzipped {noun} is damaged or cut short; fetch it again"
+        ) from None
     except OSError as error:
-        raise refusal(name, f"cannot read this file: {error.strerror}; check the path") from None
+        raise refusal(name, f"cannot read this {noun}: {error.strerror}; check the path") from None
 
 
 class Files(Protocol):

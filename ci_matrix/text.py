@@ -2,6 +2,7 @@
 
 import re
 
+MAX_LINE_WIDTH = 500
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b\n]*(?:\a|\x1b\\)")
 # GitHub's and Azure's runners obey `##[...]` and `##vso[...]` anywhere in a line of output.
 _RUNNER_COMMAND = re.compile(r"##(?=(?:vso)?\[)")
@@ -26,6 +27,11 @@ def printable(text: str, width: int | None = None, *, keep_runner_commands: bool
     if width is not None and len(text) > width:
         return text[: width - 1] + "…"
     return text
+
+
+def safe_line(text: str) -> str:
+    """`printable`, and short enough that one huge line cannot fill a report."""
+    return printable(text, MAX_LINE_WIDTH)
 
 
 def _printable_character(character: str) -> str:

@@ -12,11 +12,13 @@ from msgspec import Struct
 
 Values: TypeAlias = Mapping[str, str]
 
-MOST_CASES = 3  # more would list the failures, not explain them
-MOST_TRIES = 100_000  # sets of one size; past that, values are dropped one by one instead
+MAX_CASES = 3  # more would list the failures, not explain them
+MAX_COMBINATIONS = 100_000  # of one size; past that, values are dropped one by one instead
 
 
 class Blame(Struct, frozen=True, kw_only=True):
+    """Which axis values a group of failures may be due to."""
+
     shared: Values = {}  # what all the failed jobs have
     compared: int = 0  # how many jobs passed
     explanations: tuple[Values, ...] = ()  # each fits every failure and no pass; equally small
@@ -25,64 +27,87 @@ class Blame(Struct, frozen=True, kw_only=True):
 
 
 def fits(job: Values, explanation: Values) -> bool:
+    """Whether a job has all the values of an explanation."""
     return explanation.items() <= job.items()
 
 
-class Witnesses:
-    """The jobs that passed, and by name those that have no result yet, the readiest first."""
+class BlameFinder:
+    """Compares groups of failed jobs with the jobs that passed.
+
+    `untried` holds the jobs without a result, by name, with the easiest to run first.
+    """
 
     def __init__(self, passed: Sequence[Values], untried: Mapping[str, Values]) -> None:
-        self._count = len(passed)
+        self._passed_count = len(passed)
         self._untried = untried
-        self._having: dict[tuple[str, str], int] = defaultdict(int)  # a bit for each job
-        for place, job in enumerate(passed):
+        # For each (axis, value), a bit set of the passed jobs that have it.
+        self._passed_with: dict[tuple[str, str], int] = defaultdict(int)
+        for index, job in enumerate(passed):
             for pair in job.items():
-                self._having[pair] |= 1 << place
+                self._passed_with[pair] |= 1 << index
 
     def blame(self, failed: Sequence[Values]) -> Blame:
-        shared = {a: v for a, v in failed[0].items() if all(job.get(a) == v for job in failed)}
-        if not self._count:
+        shared = {
+            axis: value
+            for axis, value in failed[0].items()
+            if all(job.get(axis) == value for job in failed)
+        }
+        if not self._passed_count:
             return Blame(shared=shared)
         explanations = self._smallest(shared)
         return Blame(
             shared=shared,
-            compared=self._count,
+            compared=self._passed_count,
             explanations=tuple(explanations),
             cases=() if explanations else self._cases(failed),
             decider=self._decider(explanations, shared),
         )
 
     def _separates(self, pairs: Sequence[tuple[str, str]]) -> bool:
-        return bool(pairs) and not reduce(and_, (self._having[pair] for pair in pairs))
+        """Whether no passed job has all of these values."""
+        return bool(pairs) and not reduce(and_, (self._passed_with[pair] for pair in pairs))
 
     def _smallest(self, values: Values) -> list[Values]:
-        pairs = [pair for pair in values.items() if self._having[pair].bit_count() < self._count]
+        """The smallest subsets of `values` that no passed job has."""
+        # A value that every passed job has can rule none of them out.
+        pairs = [
+            pair
+            for pair in values.items()
+            if self._passed_with[pair].bit_count() < self._passed_count
+        ]
         if not self._separates(pairs):
             return []
         size = 1
-        while comb(len(pairs), size) <= MOST_TRIES:
-            if found := list(filter(self._separates, combinations(pairs, size))):
+        while comb(len(pairs), size) <= MAX_COMBINATIONS:
+            found = list(filter(self._separates, combinations(pairs, size)))
+            if found:
                 return list(map(dict, found))
             size += 1
         for pair in list(pairs):
-            if self._separates(rest := [other for other in pairs if other != pair]):
+            rest = [other for other in pairs if other != pair]
+            if self._separates(rest):
                 pairs = rest
         return [dict(pairs)]
 
     def _cases(self, failed: Sequence[Values]) -> tuple[Values, ...]:
+        """A few explanations that together cover every failure, chosen greedily; or none."""
         cases: list[Values] = []
-        while failed and len(cases) < MOST_CASES and (options := self._smallest(failed[0])):
+        while failed:
+            options = self._smallest(failed[0])
+            if not options or len(cases) == MAX_CASES:
+                return ()
             cases.append(max(options, key=lambda case: sum(fits(job, case) for job in failed)))
             failed = [job for job in failed if not fits(job, cases[-1])]
-        return () if failed else tuple(cases)
+        return tuple(cases)
 
     def _decider(self, explanations: Sequence[Values], shared: Values) -> str:
         """The job that splits the explanations most evenly, of the kind that failed if possible."""
         if len(explanations) < 2:
             return ""
-        merits = {}
+        scores = {}
         for name, job in self._untried.items():
             fitting = sum(fits(job, explanation) for explanation in explanations)
-            if split := min(fitting, len(explanations) - fitting):
-                merits[name] = (job.get("job") == shared.get("job"), split)
-        return max(merits, key=merits.__getitem__, default="")
+            split = min(fitting, len(explanations) - fitting)
+            if split:
+                scores[name] = (job.get("job") == shared.get("job"), split)
+        return max(scores, key=scores.__getitem__, default="")

@@ -1,21 +1,26 @@
-"""From evidence to a report."""
+"""Builds a report from evidence: a row for every job, and a group for every cause."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from urllib.parse import quote
 
 from msgspec.structs import replace
 
+from ci_matrix import git
 from ci_matrix.errors import CiMatrixError, count_of
-from ci_matrix.records.run import RunRecord
-from ci_matrix.report.blame import Witnesses
+from ci_matrix.matrix.decide import Decision, Situation, State, decide
+from ci_matrix.matrix.job import Job
+from ci_matrix.matrix.load import MATRIX_FILES
+from ci_matrix.records.run import JobRecord, RunRecord, Status
+from ci_matrix.report.blame import BlameFinder
 from ci_matrix.report.causes import Rules, load_rules
 from ci_matrix.report.coverage.runs import run_coverage
 from ci_matrix.report.evidence import Evidence
 from ci_matrix.report.failure import Failure, read_failure
 from ci_matrix.report.model import Group, JobState, Outcome, Report, Row, Verdict
-from ci_matrix.report.rows import job_rows
-from ci_matrix.report.untrusted import inert
-from ci_matrix.report.verdict import Judge, label
+from ci_matrix.report.verdict import Classifier, label
+from ci_matrix.text import safe_line
 
 
 def build_report(evidence: Evidence) -> Report:
@@ -23,45 +28,47 @@ def build_report(evidence: Evidence) -> Report:
     head = evidence.head
     warnings = [*evidence.warnings, *filter(None, [evidence.base_error])]
     rules = _rules(evidence, warnings)
-    judge = Judge(evidence, rules)
-    rows = job_rows(evidence)
+    classifier = Classifier(evidence, rules)
+    rows = _job_rows(evidence)
     failures: dict[str, Failure] = {}
     for job in head.jobs:
-        ruling = judge.of_success(job) if job.status.succeeded else None
-        if job.status.broke:
+        finding = None
+        if job.status.succeeded:
+            finding = classifier.of_success(job)
+        elif job.status.broke:
             failure = failures[job.name] = read_failure(job, rules)
             warnings += failure.problems
-            ruling = judge.of_failure(job, failure)
+            finding = classifier.of_failure(job, failure)
             rows[job.name] = replace(rows[job.name], failed_tests=failure.tests)
-        if ruling:
-            because = inert(ruling.because)
-            rows[job.name] = replace(rows[job.name], verdict=ruling.verdict, because=because)
+        if finding:
+            because = safe_line(finding.because)
+            rows[job.name] = replace(rows[job.name], verdict=finding.verdict, because=because)
     coverage = run_coverage(evidence, warnings)
 
     return Report(
-        id=inert(head.id),
+        id=safe_line(head.id),
         outcome=_outcome(head, rows.values()),
         headline=_headline(head, rows.values()),
         finished=head.finished and not head.interrupted,
-        commit=inert(head.commit),
+        commit=safe_line(head.commit),
         dirty=head.dirty,
-        branch=inert(head.branch),
-        pipeline=inert(head.pipeline),
-        bases=tuple(dict.fromkeys(inert(label(base)) for base in evidence.bases)),
+        branch=safe_line(head.branch),
+        pipeline=safe_line(head.pipeline),
+        bases=tuple(dict.fromkeys(safe_line(label(base)) for base in evidence.bases)),
         started=head.started,
         seconds=head.seconds,
         groups=tuple(sorted(_groups(failures, rows), key=_urgency)),
         jobs={row.name: row for row in rows.values()},
         coverage=coverage,
-        warnings=tuple(dict.fromkeys(map(inert, warnings))),
+        warnings=tuple(dict.fromkeys(map(safe_line, warnings))),
     )
 
 
 def _rules(evidence: Evidence, warnings: list[str]) -> Rules:
+    if not evidence.plan:
+        return load_rules()
     try:
-        return (
-            load_rules(evidence.plan.root, evidence.plan.rules) if evidence.plan else load_rules()
-        )
+        return load_rules(evidence.plan.root, evidence.plan.rules)
     except CiMatrixError as error:
         warnings += str(error).splitlines()
         return load_rules()
@@ -69,14 +76,15 @@ def _rules(evidence: Evidence, warnings: list[str]) -> Rules:
 
 def _groups(failures: Mapping[str, Failure], rows: Mapping[str, Row]) -> Iterator[Group]:
     untried = [row for row in rows.values() if not (row.status.succeeded or row.status.broke)]
-    untried.sort(key=lambda row: (row.status is not JobState.NOT_SELECTED, row.status.switched_off))
-    witnesses = Witnesses(
+    # Suggest a job that was simply not selected before one that is disabled.
+    untried.sort(key=lambda row: (row.status is not JobState.NOT_SELECTED, row.status.turned_off))
+    finder = BlameFinder(
         passed=[row.values for row in rows.values() if row.status.succeeded],
         untried={row.name: row.values for row in untried},
     )
     alike = defaultdict(list)
     for name, failure in failures.items():
-        alike[failure.likeness].append(name)
+        alike[failure.group_key].append(name)
     for names in alike.values():
         names.sort(key=lambda name: _rank(rows[name].verdict))
         yield Group(
@@ -84,7 +92,7 @@ def _groups(failures: Mapping[str, Failure], rows: Mapping[str, Row]) -> Iterato
             step=failures[names[0]].step,
             verdict=rows[names[0]].verdict or Verdict.UNKNOWN,
             jobs=tuple(rows[name].name for name in names),
-            blame=witnesses.blame([rows[name].values for name in names]),
+            blame=finder.blame([rows[name].values for name in names]),
         )
 
 
@@ -100,14 +108,16 @@ def _outcome(run: RunRecord, rows: Collection[Row]) -> Outcome:
     stable = {row.status for row in rows if not row.unstable}
     if any(status.broke for status in stable):
         return Outcome.FAILED
-    whole = run.finished and not run.interrupted and not any(status.missed for status in stable)
-    passed = whole and any(row.status.succeeded for row in rows)
+    complete = (
+        run.finished and not run.interrupted and not any(status.lacks_result for status in stable)
+    )
+    passed = complete and any(row.status.succeeded for row in rows)
     return Outcome.PASSED if passed else Outcome.INCOMPLETE
 
 
 def _headline(run: RunRecord, rows: Collection[Row]) -> str:
     selected = [
-        row for row in rows if row.status.succeeded or row.status.broke or row.status.missed
+        row for row in rows if row.status.succeeded or row.status.broke or row.status.lacks_result
     ]
     verdicts = Counter(row.verdict for row in selected if row.status.broke)
     passed = sum(row.status.succeeded for row in selected)
@@ -120,9 +130,95 @@ def _headline(run: RunRecord, rows: Collection[Row]) -> str:
         text = f"{passed:,} of {jobs} passed"
     else:
         text = "No job has passed or failed"
-    if missed:
-        over = run.finished or run.interrupted
-        text += f"; {missed:,} " + ("did not run" if over else "without a result yet")
-    if run.interrupted or not run.finished:
-        text += "; the run was interrupted" if run.interrupted else "; the run has not finished"
+    if missed and (run.finished or run.interrupted):
+        text += f"; {missed:,} did not run"
+    elif missed:
+        text += f"; {missed:,} without a result yet"
+    if run.interrupted:
+        text += "; the run was interrupted"
+    elif not run.finished:
+        text += "; the run has not finished"
     return text
+
+
+def _job_rows(evidence: Evidence) -> dict[str, Row]:
+    """A row for each job of the run, and for each that it left out, in the plan's order."""
+    plan, head = evidence.plan, evidence.head
+    rows, decisions, branch = {}, {}, ""
+    if plan:
+        if head.branch != git.branch(plan.root):
+            branch = head.branch  # the command that reproduces a job must then name it
+        decisions = decide(plan, Situation(branch=head.branch))
+        rows = {name: _left_out(job, decisions[name], evidence) for name, job in plan.jobs.items()}
+    for job in head.jobs:
+        rows[job.name] = _recorded(job, decisions.get(job.name, Decision()), evidence, branch)
+    return rows
+
+
+def _left_out(job: Job, decision: Decision, evidence: Evidence) -> Row:
+    reproduce = _reproduce_command(job.name, evidence, not decision.runs, pipeline="", branch="")
+    if decision.runs:
+        return replace(_row(job, JobState.NOT_SELECTED), reproduce=reproduce)
+    row = _row(job, JobState(decision.state))
+    return replace(row, reason=safe_line(decision.reason), reproduce=reproduce)
+
+
+def _recorded(job: JobRecord, decision: Decision, evidence: Evidence, branch: str) -> Row:
+    status = JobState(job.status)
+    if job.status is Status.SKIPPED:
+        if job.disabled:
+            status = JobState.DISABLED
+        # The plan may be newer than the run, so check that the run gave the same reason.
+        elif decision.state is State.BLOCKED and decision.reason in job.reason:
+            status = JobState.BLOCKED
+    disabled = job.disabled or not decision.runs
+    return replace(
+        _row(job, status),
+        reproduce=_reproduce_command(job.name, evidence, disabled, evidence.head.pipeline, branch),
+        reason=safe_line(job.reason.removeprefix(f"{status}: ")),
+        start=(job.started - evidence.head.started).total_seconds() if job.started else None,
+        seconds=job.seconds,
+        log=safe_line(str(job.log)),
+        url=_link(evidence.urls.get(job.name, "")),
+    )
+
+
+def _row(job: Job | JobRecord, status: JobState) -> Row:
+    return Row(
+        name=safe_line(job.name),
+        config=safe_line(job.config),
+        matrix=safe_line(job.matrix),
+        key=safe_line(job.key),
+        axes={safe_line(axis): safe_line(value) for axis, value in job.axes.items()},
+        status=status,
+        unstable=job.unstable,
+    )
+
+
+def _reproduce_command(
+    name: str, evidence: Evidence, disabled: bool, pipeline: str, branch: str
+) -> str:
+    plan = evidence.plan
+    if plan and name not in plan.jobs:
+        return ""
+    words = ["ci-matrix", "run"]
+    if plan and plan.file not in MATRIX_FILES:
+        words += ["--file", plan.file]
+    if plan and pipeline in plan.jobs[name].pipelines:
+        words += ["--pipeline", pipeline]
+    if branch:
+        words += ["--branch", branch]
+    if evidence.head.host:
+        words.append("--host")
+    if disabled:
+        words.append("--include-disabled")
+    if name.startswith("-"):
+        words.append("--")
+    return shlex.join(map(safe_line, [*words, name]))
+
+
+def _link(url: str) -> str:
+    """An address that is safe to link to, or "" for any other."""
+    if not url.startswith(("https://", "http://")):
+        return ""
+    return quote(url, safe=":/?#&=%+,;", errors="replace")

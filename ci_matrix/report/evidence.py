@@ -9,6 +9,8 @@ from ci_matrix.records.run import RunRecord
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
+    """The run to report on, and the runs to compare it with."""
+
     head: RunRecord
     earlier: Sequence[RunRecord] = ()  # other runs or attempts of the same commit
     bases: Sequence[RunRecord] = ()  # the change's own base first, then trunk

@@ -1,30 +1,41 @@
 """What a failed job's log and JUnit files say."""
 
+import io
+from pathlib import Path
+from typing import IO
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ci_matrix.errors import BadFileError
-from ci_matrix.records.run import JobRecord, Status
-from ci_matrix.report.causes import Cause, Rules, failed_tests
-from ci_matrix.report.logs import last_lines, logged_causes
-from ci_matrix.report.untrusted import inert
+from ci_matrix.records.run import JobRecord, Status, StepRecord
+from ci_matrix.report.causes import Cause, Rules, causes_in, failed_tests, find_causes
+from ci_matrix.report.causes.blocks import read_blocks
+from ci_matrix.text import safe_line
 
-MOST_CAUSES = 200
+MAX_CAUSES = 200
+TAIL_LINES = 6
+_TAIL_BYTES = 4096
 
 
 class Failure(Struct, frozen=True, kw_only=True):
-    cause: Cause  # the best
+    """What is known about why one job failed."""
+
+    cause: Cause  # the likeliest
     step: str
     tests: tuple[str, ...]
     identities: frozenset[str]  # of every failure that is more than a generic line
     has_log: bool
     complete: bool  # whether `identities` is sure to hold them all
-    problems: tuple[str, ...]
+    problems: tuple[str, ...]  # files that could not be read
 
     @property
-    def likeness(self) -> tuple[str, ...]:
-        """Equal for failures of one cause. A generic line is the same only as far as it goes."""
-        return (self.cause.identity, self.step) if self.cause.generic else (self.cause.identity,)
+    def group_key(self) -> tuple[str, ...]:
+        """Equal for failures of one cause."""
+        if self.cause.generic:
+            # "exit code 1" could mean anything, so at least the step must be the same.
+            return (self.cause.identity, self.step)
+        return (self.cause.identity,)
 
 
 def read_failure(job: JobRecord, rules: Rules) -> Failure:
@@ -32,8 +43,8 @@ def read_failure(job: JobRecord, rules: Rules) -> Failure:
     logged: list[Cause] = []
     tail: tuple[str, ...] = ()
     try:
-        tail = last_lines(job.log, job.failed_step)
-        logged = logged_causes(job, rules, MOST_CAUSES)
+        tail = _last_lines(job.log, job.failed_step)
+        logged = _logged_causes(job, rules, MAX_CAUSES)
         if not job.log.stat().st_size:
             problems.append("its log is empty, or was not fetched")
     except OSError as error:
@@ -50,38 +61,82 @@ def read_failure(job: JobRecord, rules: Rules) -> Failure:
             problems.append(f"{path.name}:{error.problems[0].at.line}: {error.problems[0].message}")
 
     return Failure(
-        cause=_inert(_best(job, [*logged, *tests], tail)),
-        step=inert(job.failed_step.title) if job.failed_step else "",
-        tests=tuple(inert(test.text) for test in tests),
+        cause=_safe_cause(_likeliest(job, [*logged, *tests], tail)),
+        step=safe_line(job.failed_step.title) if job.failed_step else "",
+        tests=tuple(safe_line(test.text) for test in tests),
         identities=frozenset(cause.identity for cause in (*logged, *tests) if not cause.generic),
         has_log=has_log,
-        complete=not problems and len(logged) < MOST_CAUSES,
+        complete=not problems and len(logged) < MAX_CAUSES,
         problems=tuple(f"{job.name}: {problem}" for problem in problems),
     )
 
 
-def _best(job: JobRecord, causes: list[Cause], tail: tuple[str, ...]) -> Cause:
+def _likeliest(job: JobRecord, causes: list[Cause], tail: tuple[str, ...]) -> Cause:
     # When a job is cut short, an error in its log may have nothing to do with that.
     if job.status is not Status.FAILED or not causes:
         text = job.reason or job.status.replace("_", " ")
-        identity = f"{job.status}: {inert(text)}"
+        identity = f"{job.status}: {safe_line(text)}"
         return Cause(
             line=0, text=text, kind=job.status, identity=identity, generic=True, before=tail
         )
     best = causes[0]
     if not best.generic:
         return best
-    if test := next((cause for cause in causes if cause.kind == "test"), None):
-        return test
-    # Only the runner knows that "Killed" was for want of memory.
+    for cause in causes:
+        if cause.kind == "test":
+            return cause
+    # Add the runner's reason: only it knows that "Killed" meant running out of memory.
     return replace(best, after=(*best.after, *filter(None, [job.reason])))
 
 
-def _inert(cause: Cause) -> Cause:
+def _safe_cause(cause: Cause) -> Cause:
     return replace(
         cause,
-        text=inert(cause.text),
-        detail=inert(cause.detail),
-        before=tuple(map(inert, cause.before)),
-        after=tuple(map(inert, cause.after)),
+        text=safe_line(cause.text),
+        detail=safe_line(cause.detail),
+        before=tuple(map(safe_line, cause.before)),
+        after=tuple(map(safe_line, cause.after)),
     )
+
+
+class _BoundedReader:
+    """A file that seems to end at the position `end`."""
+
+    def __init__(self, file: IO[bytes], end: int) -> None:
+        self._file, self._end = file, end
+
+    def read(self, size: int, /) -> bytes:
+        return self._file.read(max(0, min(size, self._end - self._file.tell())))
+
+
+def _logged_causes(job: JobRecord, rules: Rules, limit: int) -> list[Cause]:
+    """Best first, for each failed step; or for the whole log, if the steps are not known.
+
+    The output of other steps is left out: a later `always` step may print errors of its own.
+    """
+    steps = job.tries[-1].steps if job.tries else ()
+    if not steps:
+        return find_causes(job.log, rules=rules, limit=limit)
+    causes = []
+    with job.log.open("rb") as file:
+        for step in steps:
+            if step.exit_code == 0:
+                continue
+            file.seek(0)
+            causes += causes_in(
+                _BoundedReader(file, step.end), start=step.offset, rules=rules, limit=limit
+            )
+    return causes
+
+
+def _last_lines(log: Path, step: StepRecord | None) -> tuple[str, ...]:
+    """The end of a step's output, or of the whole log."""
+    size = log.stat().st_size
+    start, end = 0, size
+    if step:
+        start, end = step.offset, step.end
+    with log.open("rb") as file:
+        file.seek(min(max(start, end - _TAIL_BYTES, 0), size))
+        tail = io.BytesIO(_BoundedReader(file, end).read(_TAIL_BYTES))
+    lines = next(read_blocks(tail)).text.decode(errors="replace").splitlines()
+    return tuple(filter(str.strip, lines))[-TAIL_LINES:]

@@ -1,4 +1,4 @@
-"""A report, which is also its JSON. Its text is `inert`, but may still look like markup."""
+"""A report, which is also its JSON. Its text is printable, but may still look like markup."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -18,7 +18,7 @@ class Outcome(StrEnum):
 
 
 class JobState(StrEnum):
-    """A record's statuses, and the ways of never being meant to run. Worst first."""
+    """A record's statuses, plus the reasons why a job was never meant to run. Worst first."""
 
     FAILED = "failed"
     TIMED_OUT = "timed_out"
@@ -41,20 +41,21 @@ class JobState(StrEnum):
 
     @property
     def broke(self) -> bool:
+        """It ended badly, whether the code or the machine was at fault."""
         return self in (JobState.FAILED, JobState.TIMED_OUT, JobState.ERROR)
 
     @property
-    def missed(self) -> bool:
+    def lacks_result(self) -> bool:
         """It was meant to run, and gave no result."""
         return self in (JobState.CANCELLED, JobState.SKIPPED)
 
     @property
-    def switched_off(self) -> bool:
+    def turned_off(self) -> bool:
         return self in (JobState.DISABLED, JobState.BLOCKED)
 
 
 class Verdict(StrEnum):
-    """Whose fault a failure is. Most pressing first."""
+    """Whose fault a failure is. Most urgent first."""
 
     NEW = "new"
     UNKNOWN = "unknown"
@@ -67,7 +68,8 @@ class Verdict(StrEnum):
         return "broken on the base" if self is Verdict.BROKEN_ON_BASE else self.value
 
     @property
-    def pressing(self) -> bool:
+    def needs_attention(self) -> bool:
+        """Whether the change under test may be at fault."""
         return self in (Verdict.NEW, Verdict.UNKNOWN)
 
 
@@ -87,15 +89,16 @@ class Row(Struct, frozen=True, kw_only=True):
     log: str = ""
     url: str = ""
     verdict: Verdict | None = None  # for a job that failed, or passed only on another try
-    because: str = ""  # the grounds for the verdict
+    because: str = ""  # the reason for the verdict
     failed_tests: tuple[str, ...] = ()
     reproduce: str = ""
 
     @property
     def values(self) -> dict[str, str]:
         """Everything that can tell it from another job."""
-        # A provider may run jobs that are in no matrix.
-        return {**self.axes, "job": self.key, "matrix": self.matrix} if self.matrix else {}
+        if not self.matrix:
+            return {}  # a provider may run jobs that are in no matrix
+        return {**self.axes, "job": self.key, "matrix": self.matrix}
 
 
 class Group(Struct, frozen=True, kw_only=True):
@@ -103,12 +106,14 @@ class Group(Struct, frozen=True, kw_only=True):
 
     cause: Cause  # as the first job's log has it
     step: str
-    verdict: Verdict  # the most pressing of its jobs'
+    verdict: Verdict  # the most urgent of its jobs'
     jobs: tuple[str, ...]
     blame: Blame
 
 
 class Report(Struct, frozen=True, kw_only=True):
+    """All that the formats show about one run."""
+
     id: str
     outcome: Outcome
     headline: str

@@ -10,95 +10,108 @@ from ci_matrix.report.evidence import Evidence
 from ci_matrix.report.failure import Failure, read_failure
 from ci_matrix.report.model import Verdict
 
-_PASSING_FAULTS = ("network",)
+_TRANSIENT_KINDS = ("network",)  # causes that often go away on a rerun
 
 
-class Ruling(NamedTuple):
+class Finding(NamedTuple):
+    """A verdict, and the reason for it."""
+
     verdict: Verdict
     because: str
 
 
 def label(run: RunRecord) -> str:
+    """How a report names a run: by its branch and commit, if it has them."""
     return " ".join(filter(None, (run.branch, run.commit[:7]))) or f"run {run.id}"
 
 
 def _inputs(run: RunRecord) -> tuple[object, ...]:
-    """Steps can read all of these, and so can fail every time for one value alone."""
+    """What must be equal before two different results count as flaky.
+
+    Steps can read all of these, so a job may fail every time on one branch and never on another.
+    """
     return run.commit, run.host, run.pipeline, run.branch, run.tag
 
 
-class Judge:
+class Classifier:
+    """Gives a job its verdict, by comparing it with earlier runs and with the base."""
+
     def __init__(self, evidence: Evidence, rules: Rules) -> None:
         self._evidence = evidence
         self._rules = rules
         self._earlier = [(run, {job.name: job for job in run.jobs}) for run in evidence.earlier]
         self._bases = [(run, {job.name: job for job in run.jobs}) for run in evidence.bases]
 
-    def of_success(self, job: JobRecord) -> Ruling | None:
+    def of_success(self, job: JobRecord) -> Finding | None:
+        """For a job that passed: flaky, or nothing to say."""
         if job.flaky:
-            return Ruling(Verdict.FLAKY, "it passed only on a further try")
+            return Finding(Verdict.FLAKY, "it passed only on a further try")
         for run, other in self._same_code(job):
             if other.status in (Status.FAILED, Status.TIMED_OUT):
-                return Ruling(Verdict.FLAKY, f"the same code failed in run {run.id}")
+                return Finding(Verdict.FLAKY, f"the same code failed in run {run.id}")
         return None
 
-    def of_failure(self, job: JobRecord, failure: Failure) -> Ruling:
+    def of_failure(self, job: JobRecord, failure: Failure) -> Finding:
         if job.unstable:
-            return Ruling(Verdict.UNSTABLE, "it is marked unstable, and blocks nothing")
+            return Finding(Verdict.UNSTABLE, "it is marked unstable, and blocks nothing")
         if job.status is Status.ERROR:
-            return Ruling(
+            return Finding(
                 Verdict.UNKNOWN, "the machine failed, so the code was not put to the test"
             )
         if not failure.has_log:
-            return Ruling(Verdict.UNKNOWN, "there is no log to read")
+            return Finding(Verdict.UNKNOWN, "there is no log to read")
         for run, other in self._same_code(job):
             if other.status.succeeded:
-                return Ruling(Verdict.FLAKY, f"the same code passed in run {run.id}")
+                return Finding(Verdict.FLAKY, f"the same code passed in run {run.id}")
         verdict, because = self._against_bases(job, failure)
         if verdict is Verdict.NEW and self._evidence.base_error:
             verdict, because = Verdict.UNKNOWN, "its base could not be looked up"
-        if verdict.pressing and failure.cause.kind in _PASSING_FAULTS:
+        if verdict.needs_attention and failure.cause.kind in _TRANSIENT_KINDS:
             because += "; suspected flaky, which only a passing rerun would prove"
-        return Ruling(verdict, because)
+        return Finding(verdict, because)
 
     def _same_code(self, job: JobRecord) -> Iterator[tuple[RunRecord, JobRecord]]:
+        """This job in the other runs that gave it the same code and settings."""
         head = self._evidence.head
         for run, jobs in self._earlier:
-            if other := jobs.get(job.name):
-                clean = head.commit and not (head.dirty or run.dirty)
-                same_commit = clean and _inputs(run) == _inputs(head)
-                if same_commit or (job.fingerprint and job.fingerprint == other.fingerprint):
-                    yield run, other
+            other = jobs.get(job.name)
+            if not other:
+                continue
+            clean = head.commit and not (head.dirty or run.dirty)
+            same_commit = clean and _inputs(run) == _inputs(head)
+            if same_commit or (job.fingerprint and job.fingerprint == other.fingerprint):
+                yield run, other
 
-    def _against_bases(self, job: JobRecord, failure: Failure) -> Ruling:
+    def _against_bases(self, job: JobRecord, failure: Failure) -> Finding:
         """The nearest base with a result decides, unless a further one has the same failures."""
-        rulings = []
+        findings = []
         for run, jobs in self._bases:
             other = jobs.get(job.name)
             if other and other.status.succeeded:
-                rulings.append(Ruling(Verdict.NEW, f"it passed on {label(run)}"))
+                findings.append(Finding(Verdict.NEW, f"it passed on {label(run)}"))
                 break
             if other and other.status in (Status.FAILED, Status.TIMED_OUT):
-                rulings.append(self._compared(job, failure, other, label(run)))
-                if rulings[-1].verdict is Verdict.BROKEN_ON_BASE:
-                    return rulings[-1]
+                findings.append(self._compared(job, failure, other, label(run)))
+                if findings[-1].verdict is Verdict.BROKEN_ON_BASE:
+                    return findings[-1]
             elif other and not run.finished:
-                rulings.append(Ruling(Verdict.UNKNOWN, f"it has no result yet on {label(run)}"))
-        if rulings:
-            return rulings[0]
+                findings.append(Finding(Verdict.UNKNOWN, f"it has no result yet on {label(run)}"))
+        if findings:
+            return findings[0]
         if self._evidence.base_error:
-            return Ruling(Verdict.UNKNOWN, "its base could not be looked up")
-        return Ruling(
+            return Finding(Verdict.UNKNOWN, "its base could not be looked up")
+        return Finding(
             Verdict.UNKNOWN, "there is no run of it on the base, as committed, to compare with"
         )
 
-    def _compared(self, job: JobRecord, ours: Failure, base_job: JobRecord, base: str) -> Ruling:
+    def _compared(self, job: JobRecord, ours: Failure, base_job: JobRecord, base: str) -> Finding:
+        """For a job that failed on the base too: did it fail in the same way?"""
         theirs = read_failure(base_job, self._rules)
         extra = ours.identities - theirs.identities
         if extra and theirs.identities and theirs.complete:
             lacking = count_of(len(extra), "error")
-            return Ruling(Verdict.NEW, f"it failed on {base} too, but without {lacking} seen here")
+            return Finding(Verdict.NEW, f"it failed on {base} too, but without {lacking} seen here")
         alike = job.status is base_job.status and ours.step == theirs.step
         if alike and ours.complete and not (extra or ours.cause.generic):
-            return Ruling(Verdict.BROKEN_ON_BASE, f"it failed in the same way on {base}")
-        return Ruling(Verdict.UNKNOWN, f"it failed on {base} too, perhaps for another cause")
+            return Finding(Verdict.BROKEN_ON_BASE, f"it failed in the same way on {base}")
+        return Finding(Verdict.UNKNOWN, f"it failed on {base} too, perhaps for another cause")

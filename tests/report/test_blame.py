@@ -3,7 +3,7 @@ from itertools import combinations, product
 
 import pytest
 
-from ci_matrix.report.blame import Witnesses, fits
+from ci_matrix.report.blame import BlameFinder, fits
 from ci_matrix.report.formats.wording import blame
 from tests.report.runs import NO_HEADER
 
@@ -30,8 +30,8 @@ def test_a_fault_planted_in_a_whole_matrix_is_found_exactly():
     for chance in map(random.Random, range(300)):
         jobs = random_matrix(chance)
         fault = plant(chance, jobs)
-        witnesses = Witnesses([job for job in jobs if not fits(job, fault)], {})
-        assert witnesses.blame([job for job in jobs if fits(job, fault)]).explanations == (fault,)
+        finder = BlameFinder([job for job in jobs if not fits(job, fault)], {})
+        assert finder.blame([job for job in jobs if fits(job, fault)]).explanations == (fault,)
 
 
 def test_in_a_sparse_matrix_every_smallest_explanation_is_given_with_a_job_that_decides():
@@ -45,7 +45,7 @@ def test_in_a_sparse_matrix_every_smallest_explanation_is_given_with_a_job_that_
         untried = {str(job): job for job in jobs if job not in ran}
         if not passed:
             continue
-        found = Witnesses(passed, untried).blame(failed)
+        found = BlameFinder(passed, untried).blame(failed)
         assert list(found.explanations) == smallest_by_brute_force(failed, passed)
         assert len(found.explanations[0]) <= len(fault)
         splitters = [
@@ -61,7 +61,7 @@ def test_in_a_sparse_matrix_every_smallest_explanation_is_given_with_a_job_that_
 def test_forty_axes_still_get_an_explanation_with_nothing_to_spare():
     failed = {f"a{n}": "bad" for n in range(40)}
     passed = [failed | {f"a{n}": "ok", f"a{n + 20}": "ok"} for n in range(20)]
-    [found] = Witnesses(passed, {}).blame([failed]).explanations
+    [found] = BlameFinder(passed, {}).blame([failed]).explanations
     assert len(found) == 20
     assert not any(fits(job, found) for job in passed)
 

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from ci_matrix.cli.display.report_formats import FORMATS
+from ci_matrix.cli.display.report import FORMATS
 from ci_matrix.report.build import build_report
 from ci_matrix.report.evidence import Evidence
 from ci_matrix.report.formats.markdown import to_markdown

@@ -18,9 +18,9 @@ FILE = click.Path(path_type=Path)
 
 
 def percent(text: str) -> Decimal:
-    if not re.fullmatch(r"\d+(\.\d+)?%?", text) or (value := Decimal(text.rstrip("%"))) > 100:
+    if not re.fullmatch(r"\d+(\.\d+)?%?", text) or Decimal(text.rstrip("%")) > 100:
         raise ValueError(f"{text!r} is no percentage; write one from 0 to 100, such as 92.5")
-    return value
+    return Decimal(text.rstrip("%"))
 
 
 @click.command("coverage")
@@ -65,7 +65,10 @@ def command(
     if head is None:
         raise BadFileError(problems)
     result, style = compare(head, old, patch), Style(precision, rounding)
-    print_json(result) if as_json else click.echo("\n".join(coverage_lines(result, style)))
+    if as_json:
+        print_json(result)
+    else:
+        click.echo("\n".join(coverage_lines(result, style)))
     warn(unmeasured(head, patch or ()))
     if problems:
         raise BadFileError(problems)

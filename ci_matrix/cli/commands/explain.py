@@ -1,16 +1,26 @@
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import click
-import msgspec
 
 from ci_matrix.cli.display.output import paint, print_json, warn
 from ci_matrix.cli.options import json_option, project_location, project_options
 from ci_matrix.errors import BadFileError
-from ci_matrix.report.causes import Cause, Rules, load_rules, printable
-from ci_matrix.report.causes.explaining import Explanation, explain
-from ci_matrix.report.causes.project import named_rule_files
+from ci_matrix.report.causes import Cause, Rules, causes_in, failed_tests, find_causes, load_rules
+from ci_matrix.report.causes.rulefile import named_rule_files
+from ci_matrix.text import printable
 
-FURTHER_SHOWN = 4
+FURTHER_SHOWN = 4  # causes listed after the best one
+_MAX_PATH_WIDTH = 4096
+
+
+class Explanation(NamedTuple):
+    """What was found in one log, or why it could not be read."""
+
+    path: str
+    causes: list[Cause]
+    error: BadFileError | None = None
 
 
 @click.command("explain")
@@ -36,14 +46,27 @@ def command(logs: tuple[str, ...], rule_files: tuple[Path, ...], as_json: bool) 
       make 2>&1 | ci-matrix explain - --json
     """
     rules = _rules(rule_files)
-    found = [explain(log, rules) for log in logs]
+    explanations = [_explain(log, rules) for log in logs]
+    readable = [each for each in explanations if not each.error]
     if as_json:
-        print_json([msgspec.structs.asdict(each) | {"error": _error(each)} for each in found])
-    elif shown := ["\n".join(_lines(each)) for each in found if not each.error]:
-        # GitHub's runner obeys "##[command]" anywhere in a line.
-        click.echo("\n\n".join(shown).replace("##[", "## ["))
-    if problems := [problem for each in found if each.error for problem in each.error.problems]:
+        print_json([_as_json(each) for each in explanations])
+    elif readable:
+        click.echo("\n\n".join("\n".join(_lines(each)) for each in readable))
+    problems = [problem for each in explanations if each.error for problem in each.error.problems]
+    if problems:
         raise BadFileError(problems)
+
+
+def _explain(name: str, rules: Rules) -> Explanation:
+    path = printable(name, _MAX_PATH_WIDTH)
+    try:
+        if name == "-":
+            return Explanation(path, causes_in(sys.stdin.buffer, rules=rules))
+        if name.lower().endswith(".xml"):
+            return Explanation(path, failed_tests(Path(name)))
+        return Explanation(path, find_causes(Path(name), rules=rules))
+    except BadFileError as error:
+        return Explanation(path, [], error)
 
 
 def _rules(files: tuple[Path, ...]) -> Rules:
@@ -56,8 +79,9 @@ def _rules(files: tuple[Path, ...]) -> Rules:
         return rules
 
 
-def _error(explanation: Explanation) -> str | None:
-    return str(explanation.error) if explanation.error else None
+def _as_json(explanation: Explanation) -> dict[str, object]:
+    error = str(explanation.error) if explanation.error else None
+    return {"path": explanation.path, "causes": explanation.causes, "error": error}
 
 
 def _lines(explanation: Explanation) -> list[str]:
@@ -67,9 +91,9 @@ def _lines(explanation: Explanation) -> list[str]:
     remark = " (this line may not say why)" if first.generic else ""
     return [
         f"{explanation.path}:{first.line}: {paint(first.kind, 'red')}{remark}",
-        *(f"  | {line}" for line in first.before),
-        f"  > {paint(first.text, 'red')}",
-        *(f"  | {line}" for line in first.after),
+        *(f"  | {printable(line)}" for line in first.before),
+        f"  > {paint(printable(first.text), 'red')}",
+        *(f"  | {printable(line)}" for line in first.after),
         *map(_brief, further[:FURTHER_SHOWN]),
     ]
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from ci_matrix.cli.display.output import warn
-from ci_matrix.cli.display.report_formats import FORMATS, choose_format, show_report
+from ci_matrix.cli.display.report import FORMATS, choose_format, show_report
 from ci_matrix.cli.options import json_option, pass_plan, project_location
 from ci_matrix.cli.remote_options import Remote, comment_option, pass_remote
 from ci_matrix.errors import CheckFailedError, MachineError

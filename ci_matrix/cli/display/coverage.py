@@ -14,29 +14,35 @@ _COLOURS = {"+": "green", "-": "red"}
 def coverage_lines(diff: CoverageDiff, style: Style) -> Iterator[str]:
     for line in table(diff, style):
         yield paint(line, _COLOURS[line[0]]) if line[0] in _COLOURS else line
-    if sentence := patch_sentence(diff, style):
+    sentence = patch_sentence(diff, style)
+    if sentence:
         yield f"\n{sentence}"
-    if rows := list(file_rows(diff, style)):
+    rows = list(file_rows(diff, style))
+    if rows:
         yield ""
         width = max(len(figures) for _, figures, _ in rows)
         for name, figures, uncovered in rows:
-            yield f"{figures:>{width}}  {name}" + (f"  missing {uncovered}" if uncovered else "")
+            line = f"{figures:>{width}}  {name}"
+            if uncovered:
+                line += f"  missing {uncovered}"
+            yield line
 
 
-def require(diff: CoverageDiff, least: Decimal | None, least_of_patch: Decimal | None) -> None:
+def require(diff: CoverageDiff, minimum: Decimal | None, patch_minimum: Decimal | None) -> None:
+    """Raises CheckFailedError if coverage is under either minimum."""
     failures = []
-    if least is not None and not diff.head.reaches(least):
-        failures.append(_shortfall("coverage", diff.head, least))
+    if minimum is not None and not diff.head.reaches(minimum):
+        failures.append(_shortfall("coverage", diff.head, minimum))
     patch = diff.patch
-    if least_of_patch is not None and patch and patch.lines and not patch.reaches(least_of_patch):
-        failures.append(_shortfall("patch coverage", patch, least_of_patch))
+    if patch_minimum is not None and patch and patch.lines and not patch.reaches(patch_minimum):
+        failures.append(_shortfall("patch coverage", patch, patch_minimum))
     if failures:
         raise CheckFailedError("\n".join(failures))
 
 
-def _shortfall(what: str, totals: Totals, least: Decimal) -> str:
+def _shortfall(what: str, totals: Totals, minimum: Decimal) -> str:
     if not totals.lines:
-        return f"the reports list no line, so {what} does not reach {least}%"
+        return f"the reports list no line, so {what} does not reach {minimum}%"
     return (
-        f"{what} is under {least}%: {totals.hits:,} of {totals.lines:,} lines, {totals.coverage}%"
+        f"{what} is under {minimum}%: {totals.hits:,} of {totals.lines:,} lines, {totals.coverage}%"
     )

@@ -1,12 +1,19 @@
-"""A report, for a terminal."""
+"""Shows a report: as text for a terminal, or in the format that was asked for."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+import msgspec
 
 from ci_matrix.cli.display.coverage import coverage_lines
 from ci_matrix.cli.display.output import paint
-from ci_matrix.errors import abridge, count_of
+from ci_matrix.errors import UsageError, abridge, count_of
 from ci_matrix.report.coverage.table import Style
 from ci_matrix.report.formats import wording
+from ci_matrix.report.formats.annotations import to_annotations
+from ci_matrix.report.formats.junit import to_junit
+from ci_matrix.report.formats.markdown import to_markdown
 from ci_matrix.report.model import Group, Outcome, Report, Row
 
 SHORT_GROUPS = 3
@@ -14,19 +21,22 @@ _COLOURS = {Outcome.PASSED: "green", Outcome.FAILED: "red", Outcome.INCOMPLETE: 
 
 
 def full_form(report: Report) -> str:
+    """The `text` format."""
     blocks = [[_headline(report), wording.origin(report), f"Jobs: {wording.tally(report)}."]]
     blocks += [list(_group(group, report, short=False)) for group in report.groups]
-    blocks += [[title, *_jobs(rows)] for title, rows in wording.asides(report).items()]
+    blocks += [[title, *_jobs(rows)] for title, rows in wording.other_jobs(report).items()]
     if report.coverage:
         blocks.append(list(coverage_lines(report.coverage, Style())))
     return "\n\n".join(map("\n".join, blocks)) + "\n"
 
 
 def short_form(report: Report) -> str:
-    """The end of a failed run."""
+    """The summary that `run` prints when jobs have failed."""
     blocks = [list(_group(group, report, short=True)) for group in report.groups[:SHORT_GROUPS]]
     rest = len(report.groups) - SHORT_GROUPS
-    more = f"{count_of(rest, 'more cause')} and the details" if rest > 0 else "the details"
+    more = "the details"
+    if rest > 0:
+        more = f"{count_of(rest, 'more cause')} and the details"
     blocks.append([_headline(report), f"For {more}: ci-matrix report"])
     return "\n\n".join(map("\n".join, blocks))
 
@@ -38,21 +48,71 @@ def _headline(report: Report) -> str:
 def _group(group: Group, report: Report, short: bool) -> Iterator[str]:
     rows = report.rows(group)
     step = f" in step {group.step!r}" if group.step else ""
-    yield paint(wording.title(group), "red" if group.verdict.pressing else "yellow") + step
+    yield paint(wording.title(group), "red" if group.verdict.needs_attention else "yellow") + step
     for line in wording.excerpt(group.cause):
         yield f"  {paint(line, 'red') if line.startswith('>') else line}"
     yield f"  {wording.blame(group, report)}"
-    yield from _jobs(rows, most=3 if short else None)
-    if tests := dict.fromkeys(test for row in rows for test in row.failed_tests):
+    yield from _jobs(rows, limit=3 if short else None)
+    tests = wording.failed_tests(rows)
+    if tests:
         yield f"  Failed tests: {abridge(tests, 3 if short else 20)}"
     yield f"  Log: {rows[0].url or rows[0].log}"
     if rows[0].reproduce:
         yield f"  Reproduce: {rows[0].reproduce}"
 
 
-def _jobs(rows: Sequence[Row], most: int | None = None) -> Iterator[str]:
-    for (word, reason), alike in wording.grounds(rows).items():
+def _jobs(rows: Sequence[Row], limit: int | None = None) -> Iterator[str]:
+    for (word, reason), alike in wording.group_by_reason(rows).items():
         yield f"  {word.capitalize()}: {reason}".removesuffix(": ")
-        yield from (f"    - {row.name}" for row in alike[:most])
-        if most and len(alike) > most:
-            yield f"    - and {len(alike) - most:,} more"
+        yield from (f"    - {row.name}" for row in alike[:limit])
+        if limit and len(alike) > limit:
+            yield f"    - and {len(alike) - limit:,} more"
+
+
+def _to_json(report: Report) -> str:
+    fields = msgspec.structs.asdict(report) | {"jobs": list(report.jobs.values())}
+    return msgspec.json.format(msgspec.json.encode(fields), indent=2).decode() + "\n"
+
+
+def _to_html(report: Report) -> str:
+    from ci_matrix.report.formats.page import to_html  # Jinja is slow to import
+
+    return to_html(report)
+
+
+FORMATS = {
+    "text": full_form,
+    "markdown": to_markdown,
+    "html": _to_html,
+    "json": _to_json,
+    "junit": to_junit,
+    "annotations": to_annotations,
+}
+_ENDINGS = {".txt": "text", ".md": "markdown", ".html": "html", ".json": "json", ".xml": "junit"}
+
+
+def choose_format(form: str | None, as_json: bool, output: Path | None) -> str:
+    """The format that the options name, or else the one that the output file's ending implies."""
+    if as_json and form not in (None, "json"):
+        raise UsageError(f"--json and --format {form} disagree; give one")
+    if as_json:
+        return "json"
+    if form:
+        return form
+    if not output:
+        return "text"
+    if output.suffix.lower() not in _ENDINGS:
+        raise UsageError(f"add --format, or end {output.name!r} in one of {', '.join(_ENDINGS)}")
+    return _ENDINGS[output.suffix.lower()]
+
+
+def show_report(report: Report, form: str, output: Path | None) -> None:
+    text = FORMATS[form](report)
+    if output:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_bytes(click.unstyle(text).encode())
+        click.echo(f"wrote {output}: {report.headline}", err=True)
+    elif form == "text":
+        click.echo(text, nl=False)
+    else:
+        click.echo(text.encode(), nl=False)  # a document is UTF-8, whatever the console uses

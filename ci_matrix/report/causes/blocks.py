@@ -7,9 +7,9 @@ from itertools import chain, pairwise
 from typing import NamedTuple, Protocol
 
 BLOCK_BYTES = 2**18
-MARGIN = 2048
+MARGIN = 2048  # bytes of context kept on each side of a block or a match
 
-# None spans a line break, so that lines keep their numbers.
+# No match spans a line break, so that lines keep their numbers.
 _ESCAPES = re.compile(
     rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]{0,2048}(?:\a|\x1b\\)|[ -/]*[0-~])"
 )
@@ -38,10 +38,11 @@ class Block(NamedTuple):
     start: int
     end: int
     line: int  # the number of the line at `start`
-    near_end: bool
+    near_end: bool  # one of the last two blocks
 
 
 def read_blocks(log: Stream, line: int = 1) -> Iterator[Block]:
+    """`line` is the number of the first line that `log` gives."""
     lead = b""
     pieces = chain(_pieces(log), [(b"", True)])
     for (piece, _), (following, last) in pairwise(pieces):
@@ -66,9 +67,11 @@ def _pieces(log: Stream) -> Iterator[tuple[bytes, bool]]:
 
 
 def _last_break(data: bytes) -> int:
-    floor = len(data) - BLOCK_BYTES
+    """Where to cut so that no line is split, if the latest block has a line break."""
+    earliest = len(data) - BLOCK_BYTES
     for mark in (b"\n", b"\r"):
-        if (found := data.rfind(mark, floor)) >= 0:
+        found = data.rfind(mark, earliest)
+        if found >= 0:
             return found + 1
     return len(data) - MARGIN
 
@@ -76,7 +79,9 @@ def _last_break(data: bytes) -> int:
 def _plain(data: bytes) -> bytes:
     # Dropping NULs also makes UTF-16, which PowerShell writes, readable.
     data = data.replace(b"\0", b"").removeprefix(codecs.BOM_UTF16_LE).removeprefix(codecs.BOM_UTF8)
-    data = b"\n" + _ESCAPES.sub(b"", data.replace(b"^[[", b"\x1b["))  # as `gh` spells an escape
+    data = data.replace(b"^[[", b"\x1b[")  # `gh` prints the escape character as "^["
+    # The patterns below start with "\n", which `re` finds many times faster than "^".
+    data = b"\n" + _ESCAPES.sub(b"", data)
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n")
     if _JOB_AND_STEP.match(data):

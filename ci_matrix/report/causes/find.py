@@ -1,54 +1,46 @@
 """From a log to its causes."""
 
-import gzip
-import zlib
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from ci_matrix.files import refusal
+from ci_matrix.files import open_decompressed
 from ci_matrix.report.causes.blocks import BLOCK_BYTES, MARGIN, Stream, read_blocks
-from ci_matrix.report.causes.cause import Cause
-from ci_matrix.report.causes.identity import identity
-from ci_matrix.report.causes.matching import Rules
+from ci_matrix.report.causes.cause import Cause, excerpt_line, identity
 from ci_matrix.report.causes.rank import rank
+from ci_matrix.report.causes.rule import Rules
 from ci_matrix.report.causes.rulefile import load_rules
 from ci_matrix.report.causes.scan import Hit, scan
-from ci_matrix.report.causes.text import printable, shown
+from ci_matrix.text import MAX_LINE_WIDTH, safe_line
 
-MOST_CAUSES = 10
-_GZIP = b"\x1f\x8b\x08"
+MAX_CAUSES = 10
 
 
 def find_causes(
-    path: Path, *, start: int = 0, rules: Rules | None = None, most: int = MOST_CAUSES
+    path: Path, *, start: int = 0, rules: Rules | None = None, limit: int = MAX_CAUSES
 ) -> list[Cause]:
     """The causes after byte `start`, best first. Raises BadFileError if the log is unreadable."""
-    name = printable(str(path))
-    try:
-        with path.open("rb") as file:
-            log = gzip.GzipFile(fileobj=file) if file.peek(3).startswith(_GZIP) else file
-            return causes_in(log, start=start, rules=rules, most=most)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise refusal(name, "this gzipped log is damaged or cut short; fetch it again") from None
-    except OSError as error:
-        raise refusal(name, f"cannot read this log: {error.strerror}; check the path") from None
+    with open_decompressed(path, safe_line(str(path)), "log") as log:
+        return causes_in(log, start=start, rules=rules, limit=limit)
 
 
 def causes_in(
-    log: Stream, *, start: int = 0, rules: Rules | None = None, most: int = MOST_CAUSES
+    log: Stream, *, start: int = 0, rules: Rules | None = None, limit: int = MAX_CAUSES
 ) -> list[Cause]:
     """As `find_causes`, for a buffered stream, which is read once."""
     blocks = read_blocks(log, line=1 + _skip(log, start))
     rules = rules or load_rules()
     hits = rank(scan(blocks, rules), rules)
-    return list(islice(_distinct(map(_cause, hits)), most))
+    return list(islice(_distinct(map(_cause, hits)), limit))
 
 
 def _skip(log: Stream, size: int) -> int:
     """Reads past `size` bytes, and says how many lines they end."""
     lines = 0
-    while size > 0 and (data := log.read(min(size, BLOCK_BYTES))):
+    while size > 0:
+        data = log.read(min(size, BLOCK_BYTES))
+        if not data:
+            break
         lines += data.count(b"\n")
         size -= len(data)
     return lines
@@ -64,10 +56,13 @@ def _distinct(causes: Iterable[Cause]) -> Iterator[Cause]:
 
 def _cause(hit: Hit) -> Cause:
     rule = hit.rule
-    before = [line for line in hit.before.splitlines()[len(hit.before) == MARGIN :] if line.strip()]
+    before = hit.before.splitlines()
+    if len(hit.before) == MARGIN:
+        del before[0]  # the margin probably starts in the middle of this line
+    before = [line for line in before if line.strip()]
     after = [line for line in hit.after.split(b"\n")[1:] if line.strip()]
-    text = shown(hit.text)
-    detail = printable(" ".join(shown(line).strip() for line in after[: rule.detail]))
+    text = _decoded(hit.text)
+    detail = excerpt_line(" ".join(_decoded(line).strip() for line in after[: rule.detail]))
     return Cause(
         line=hit.line,
         text=text,
@@ -75,6 +70,11 @@ def _cause(hit: Hit) -> Cause:
         identity=identity(rule.kind, f"{text} {detail}"),
         generic=rule.generic,
         detail=detail,
-        before=tuple(map(shown, before[max(len(before) - rule.before, 0) :])),
-        after=tuple(map(shown, after[: max(rule.after, rule.detail)])),
+        before=tuple(map(_decoded, before[max(len(before) - rule.before, 0) :])),
+        after=tuple(map(_decoded, after[: max(rule.after, rule.detail)])),
     )
+
+
+def _decoded(line: bytes) -> str:
+    enough = 4 * (MAX_LINE_WIDTH + 1)  # a character takes up to four bytes
+    return excerpt_line(line[:enough].decode(errors="replace"))

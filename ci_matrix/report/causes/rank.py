@@ -1,55 +1,97 @@
 """Orders the hits of a log, likeliest cause first.
 
 A step stops soon after it fails, so a hit counts for less the further it is from the step's end.
-The best one is then followed back to the first error of its run.
+Errors tend to cause more errors, so the best hit is then followed back to the first of its chain.
 """
 
 import re
 from collections.abc import Iterator
 from itertools import pairwise, takewhile
 from math import log2
+from typing import NamedTuple
 
-from ci_matrix.report.causes.matching import Rules
-from ci_matrix.report.causes.rule import Role, Rule
+from ci_matrix.report.causes.rule import Role, Rule, Rules
 from ci_matrix.report.causes.scan import Hit, Scan
-from ci_matrix.report.causes.steps import Step, suspect_steps
 
 # A point is lost each time that the distance from the end doubles, beyond _NEAR lines.
 _POINTS = {Role.CAUSE: 11, Role.SYMPTOM: 7, Role.HINT: 4}
 _NEAR = 10
-_LAST_WORDS = Rule(kind="output", match=(), role=Role.GENERIC, before=6)
+_STEP_MARKERS = (Role.STEP, Role.STEP_PASSED, Role.STEP_FAILED)
+_LAST_OUTPUT = Rule(kind="output", match=(), role=Role.GENERIC, before=6)
 _CTEST_FAILED = re.compile(rb"\bTest +#(\d+): .*\*\*\*Failed +[\d.]+ sec")
 _CTEST_ENDS = re.compile(rb"\bTest +#\d+: |^\d+% tests passed")
 # A command that `set -x` shows, unless it only reports or passes on a failure.
 _TRACED = re.compile(rb"\++ (?!(echo|printf|exit|return|set|trap|true|test)\b|\w+=)[\w./]")
 
 
+class _Section(NamedTuple):
+    """The hits of one step, where the log marks its steps."""
+
+    hits: list[Hit]
+    end: int  # the line that distances are measured from
+
+
 def rank(scan: Scan, rules: Rules) -> list[Hit]:
-    steps = suspect_steps(scan)
-    return [hit for step in steps for hit in _telling(step)] or [
-        hit for step in steps for hit in _generic(step, rules)
-    ]
+    """The specific errors of the steps that failed; if there are none, their last output."""
+    sections = _failed_sections(scan)
+    errors = [hit for section in sections for hit in _ranked_errors(section)]
+    if errors:
+        return errors
+    return [hit for section in sections for hit in _last_output(section, rules)]
 
 
-def _telling(step: Step) -> list[Hit]:
-    """The first error, then what may be further failures: those below it first."""
-    hits = _messages(step)
+def _failed_sections(scan: Scan) -> list[_Section]:
+    """The steps marked as failed; or else, as one section, all that is not marked as passed."""
+    failed: list[_Section] = []
+    unmarked: list[Hit] = []
+    current: list[Hit] = []
+    for hit in _without_handled_errors(scan.hits):
+        match hit.rule.role:
+            case Role.STEP_FAILED:
+                failed.append(_Section([*current, hit], hit.line))
+                current = []
+            case Role.STEP_PASSED:
+                current = []
+            case Role.STEP:
+                unmarked += current
+                current = []
+            case _:
+                current.append(hit)
+    return failed or [_Section(unmarked + current, scan.last_line)]
+
+
+def _without_handled_errors(hits: list[Hit]) -> list[Hit]:
+    """A line whose rule `forgives` cancels the hits shortly above it, in the same step."""
+    kept: list[Hit] = []
+    for hit in hits:
+        if hit.rule.role is not Role.FORGIVES:
+            kept.append(hit)
+            continue
+        first_line = hit.line - hit.rule.reach
+        while kept and kept[-1].line >= first_line and kept[-1].rule.role not in _STEP_MARKERS:
+            kept.pop()
+    return kept
+
+
+def _ranked_errors(section: _Section) -> list[Hit]:
+    """The first error, then what may be further failures, starting with those below it."""
+    hits = _messages(section)
     if not hits:
         return []
-    best = max(hits, key=lambda hit: _points(hit) - log2(1 + (step.end - hit.line) / _NEAR))
-    first = _own_words(_first_of_run(best, hits), step)
-    floor = min(_points(first), _POINTS[Role.SYMPTOM])
-    rest = [hit for hit in hits if hit is not first and _points(hit) >= floor]
+    best = max(hits, key=lambda hit: _points(hit) - log2(1 + (section.end - hit.line) / _NEAR))
+    first = _tests_own_error(_first_of_chain(best, hits), section)
+    min_points = min(_points(first), _POINTS[Role.SYMPTOM])
+    rest = [hit for hit in hits if hit is not first and _points(hit) >= min_points]
     return [first, *sorted(rest, key=lambda hit: (hit.order < first.order, -_points(hit)))]
 
 
-def _messages(step: Step) -> list[Hit]:
-    """The hits that say something, less those that only carry on the one above."""
-    hits = [hit for hit in step.hits if hit.rule.role in _POINTS]
-    return hits[:1] + [hit for above, hit in pairwise(hits) if not _carries_on(hit, above)]
+def _messages(section: _Section) -> list[Hit]:
+    """One hit for each error message, though a message may have several lines that match."""
+    hits = [hit for hit in section.hits if hit.rule.role in _POINTS]
+    return hits[:1] + [hit for above, hit in pairwise(hits) if not _continues(hit, above)]
 
 
-def _carries_on(hit: Hit, above: Hit) -> bool:
+def _continues(hit: Hit, above: Hit) -> bool:
     gap = hit.line - above.line
     if hit.rule is above.rule:
         return gap == 0 or (gap == 1 and hit.rule.joins)
@@ -60,30 +102,32 @@ def _points(hit: Hit) -> int:
     return _POINTS.get(hit.rule.role, 0)
 
 
-def _first_of_run(hit: Hit, hits: list[Hit]) -> Hit:
+def _first_of_chain(hit: Hit, hits: list[Hit]) -> Hit:
+    """Steps back through earlier errors, for as long as each is within reach of the next."""
     for earlier in reversed(hits[: hits.index(hit)]):
         if _points(earlier) >= _points(hit) and hit.top - earlier.line <= earlier.rule.reach:
             hit = earlier
     return hit
 
 
-def _own_words(hit: Hit, step: Step) -> Hit:
+def _tests_own_error(hit: Hit, section: _Section) -> Hit:
     """For ctest's bare "Failed", the first error that the test printed, if there is one."""
-    verdict = _CTEST_FAILED.search(hit.text)
-    if not verdict:
+    failed = _CTEST_FAILED.search(hit.text)
+    if not failed:
         return hit
-    index = step.hits.index(hit)
-    above = [other for other in step.hits[:index] if other.test == int(verdict[1])]
-    below = takewhile(lambda other: not _CTEST_ENDS.search(other.text), step.hits[index + 1 :])
+    index = section.hits.index(hit)
+    # `ctest -V` prints a test's output above that line, and `--output-on-failure` below it.
+    above = [other for other in section.hits[:index] if other.test == int(failed[1])]
+    below = takewhile(lambda other: not _CTEST_ENDS.search(other.text), section.hits[index + 1 :])
     own = [*above, *(other for other in below if other.test is None)]
     return next((other for other in own if _points(other) >= _points(hit)), hit)
 
 
-def _generic(step: Step, rules: Rules) -> Iterator[Hit]:
-    """With nothing better: the last thing printed before the step said that it failed."""
-    if not step.hits:
+def _last_output(section: _Section, rules: Rules) -> Iterator[Hit]:
+    """The last thing printed before the step said that it failed, and then that notice itself."""
+    if not section.hits:
         return
-    notice = _first_of_run(step.hits[-1], step.hits)
+    notice = _first_of_chain(section.hits[-1], section.hits)
     lines = notice.before.splitlines(keepends=True)
     for index in reversed(range(len(lines))):
         text, below = lines[index].rstrip(), b"".join(lines[index:])
@@ -94,7 +138,7 @@ def _generic(step: Step, rules: Rules) -> Iterator[Hit]:
                 line=line,
                 top=line,
                 order=notice.order - len(below),
-                rule=_LAST_WORDS,
+                rule=_LAST_OUTPUT,
                 text=text,
                 before=b"".join(lines[:index]),
                 after=below[len(text) :] + notice.text,

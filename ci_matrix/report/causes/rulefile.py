@@ -1,16 +1,17 @@
-"""Reads rule files: a project's, and those in rules/."""
+"""Finds and reads rule files: a project's own, and the built-in ones in rules/."""
 
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from ci_matrix.errors import BadFileError, Problem
+from ci_matrix.errors import BadFileError, Problem, UsageError
 from ci_matrix.files import Files, Folder
+from ci_matrix.matrix.load import find_matrix
 from ci_matrix.matrix.reading import scalars
-from ci_matrix.matrix.reading.document import read_document
+from ci_matrix.matrix.reading.document import Table, Unreadable, read_document
+from ci_matrix.matrix.reading.grammar import RULE_FILES
 from ci_matrix.matrix.reading.shapes import Fields, Into, ListOf, Record, Scalar
-from ci_matrix.report.causes.matching import Rules, checked_pattern
-from ci_matrix.report.causes.rule import Role, Rule
+from ci_matrix.report.causes.rule import Role, Rule, Rules, checked_pattern
 
 BUILT_IN = Path(__file__).resolve().parent / "rules"
 
@@ -44,7 +45,9 @@ def load_rules(
     project = Folder(root.resolve())
     sources = [(Folder(Path.cwd(), trusted=str(file)), str(file)) for file in files]
     own = _read([*sources, *((project, name) for name in names)])
-    return Rules([*own, *_built_in().rules]) if own else _built_in()
+    if not own:
+        return _built_in()  # already compiled, if it was used before
+    return Rules([*own, *_built_in().rules])
 
 
 @cache
@@ -55,7 +58,35 @@ def _built_in() -> Rules:
 
 def _read(sources: Iterable[tuple[Files, str]]) -> list[Rule]:
     problems: list[Problem] = []
-    read = [_FILE.read(read_document(files, name, problems), problems) for files, name in sources]
+    rules: list[Rule] = []
+    for files, name in sources:
+        fields = _FILE.read(read_document(files, name, problems), problems)
+        if isinstance(fields, Fields):
+            rules += fields["rules"]
     if problems:
         raise BadFileError(problems)
-    return [rule for fields in read if isinstance(fields, Fields) for rule in fields["rules"]]
+    return rules
+
+
+def named_rule_files(start: Path, file: Path | None = None) -> tuple[Path, list[str]]:
+    """The project's root and the files that its `rules` names; none outside a project.
+
+    The matrix is not resolved, because it may be the very thing that is broken.
+    """
+    try:
+        root, name = find_matrix(start, file)
+    except UsageError:
+        if file:
+            raise
+        return start, []
+    unreadable: list[Problem] = []
+    top = read_document(Folder(root, trusted=name if file else ""), name, unreadable)
+    if isinstance(top, Unreadable):
+        raise BadFileError(unreadable)
+    if not isinstance(top, Table) or "rules" not in top:
+        return root, []
+    problems: list[Problem] = []
+    names = RULE_FILES.read(top["rules"], problems)
+    if problems or isinstance(names, Unreadable):
+        raise BadFileError(problems or unreadable)
+    return root, names

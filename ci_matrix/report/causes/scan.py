@@ -7,24 +7,29 @@ from itertools import chain, count
 from typing import NamedTuple
 
 from ci_matrix.report.causes.blocks import MARGIN, Block
-from ci_matrix.report.causes.matching import Rules
-from ci_matrix.report.causes.passing import Stretches, Tests
-from ci_matrix.report.causes.rule import Role, Rule
+from ci_matrix.report.causes.passed_tests import PassedRanges, TestTracker
+from ci_matrix.report.causes.rule import Role, Rule, Rules
 
 # Past this many matches in a block only causes are sought, and past as many again, nothing.
 MATCHES_IN_A_BLOCK = 150
-FIRST_KEPT, LAST_KEPT = 300, 700  # of each role
+# Of each role, only the first hits and the last ones are kept.
+FIRST_KEPT = 300
+LAST_KEPT = 700
 _LEAD_IN = 200  # bytes of a very long line to keep before the match
-_DEEPEST, _LONGEST_TRACEBACK = 40, 2**15
-_SPEAK_FOR_THEMSELVES = (Role.CAUSE, Role.GENERIC)
+_MAX_INDENT = 40
+_MAX_TRACEBACK_BYTES = 2**15
+# When the message under a heading has a rule with one of these roles, that rule names it.
+_OVERRIDE_A_HEADING = (Role.CAUSE, Role.GENERIC)
 # A sanitizer fails the program after GoogleTest has said OK, and a build may run beside a test.
-_OUTLIVE_A_CASE = ("sanitizer", "compiler", "linker", "nvcc", "ptxas")
+_COUNT_DESPITE_GTEST_OK = ("sanitizer", "compiler", "linker", "nvcc", "ptxas")
 
 
 class Hit(NamedTuple):
+    """A line that a rule matches, with the text around it."""
+
     line: int
     top: int  # where its message starts, as a traceback does above its exception
-    order: int  # tells apart the parts of a line that "\r" divides
+    order: int  # its position, which also tells apart the parts of a line that "\r" divides
     rule: Rule
     text: bytes
     before: bytes
@@ -41,17 +46,21 @@ def scan(blocks: Iterable[Block], rules: Rules) -> Scan:
     first: dict[Role, list[Hit]] = defaultdict(list)
     last: dict[Role, deque[Hit]] = defaultdict(lambda: deque(maxlen=LAST_KEPT))
     last_line = offset = 0
-    tests = Tests()
+    tests = TestTracker()
     for block in blocks:
         passed = tests.passed_programs(block, offset), tests.passed_cases(block, offset)
-        if any(stretches.start_before(offset + block.start) for stretches in passed):
+        if any(stretches.any_before(offset + block.start) for stretches in passed):
+            # A test that began in an earlier block has passed, so take back its hits.
             for kept in (*first.values(), *last.values()):
-                standing = list(_standing(kept, *passed))
+                remaining = list(_outside_passed_tests(kept, *passed))
                 kept.clear()
-                kept.extend(standing)
-        for hit in _standing(_hits(block, rules, offset, tests), *passed):
+                kept.extend(remaining)
+        for hit in _outside_passed_tests(_hits(block, rules, offset, tests), *passed):
             role = hit.rule.role
-            (first if len(first[role]) < FIRST_KEPT else last)[role].append(hit)
+            if len(first[role]) < FIRST_KEPT:
+                first[role].append(hit)
+            else:
+                last[role].append(hit)
         offset += block.end
         last_line = block.line
     last_line += block.text.count(b"\n", block.start, block.end)
@@ -60,18 +69,19 @@ def scan(blocks: Iterable[Block], rules: Rules) -> Scan:
     )
 
 
-def _standing(hits: Iterable[Hit], programs: Stretches, cases: Stretches) -> Iterator[Hit]:
-    """Those that no passing test printed."""
+def _outside_passed_tests(
+    hits: Iterable[Hit], programs: PassedRanges, cases: PassedRanges
+) -> Iterator[Hit]:
     for hit in hits:
-        if programs.hold(hit.test, hit.order):
+        if programs.contains(hit.test, hit.order):
             continue
-        if not cases.hold(hit.test, hit.order) or hit.rule.kind in _OUTLIVE_A_CASE:
+        if not cases.contains(hit.test, hit.order) or hit.rule.kind in _COUNT_DESPITE_GTEST_OK:
             yield hit
 
 
-def _hits(block: Block, rules: Rules, offset: int, tests: Tests) -> Iterator[Hit]:
+def _hits(block: Block, rules: Rules, offset: int, tests: TestTracker) -> Iterator[Hit]:
     # To a pattern "\r" ends a line, so that a progress bar hides nothing.
-    text = tests.blanked(block.text).replace(b"\r", b"\n")
+    text = tests.blank_prefixes(block.text).replace(b"\r", b"\n")
     line, counted = block.line, block.start
     for match, end in _candidates(text, block, rules):
         start = text.rfind(b"\n", 0, match) + 1
@@ -80,37 +90,46 @@ def _hits(block: Block, rules: Rules, offset: int, tests: Tests) -> Iterator[Hit
             continue
         line += block.text.count(b"\n", counted, match)
         counted = match
-        if rule.heading and (below := _message_below(text, start, end)):
-            if (own := rules.classify(below[0])) and own.role in _SPEAK_FOR_THEMSELVES:
+        below = rule.heading and _message_below(text, start, end)
+        if below:
+            own = rules.classify(below[0])
+            if own and own.role in _OVERRIDE_A_HEADING:
                 rule = own
             match, end = below.span()
             start = match
-        left = start if match - start <= 2 * _LEAD_IN else match - _LEAD_IN
+        left = start
+        if match - start > 2 * _LEAD_IN:
+            left = match - _LEAD_IN
         yield Hit(
-            line + block.text.count(b"\n", counted, match),
-            line,
-            offset + match,
-            rule,
-            text[left : min(end, left + MARGIN)],
-            tests.stripped(block.text[max(start - MARGIN, 0) : start]),
-            text[end : end + MARGIN],
-            tests.number_at(block.text, match),
+            line=line + block.text.count(b"\n", counted, match),
+            top=line,
+            order=offset + match,
+            rule=rule,
+            text=text[left : min(end, left + MARGIN)],
+            before=tests.strip_prefixes(block.text[max(start - MARGIN, 0) : start]),
+            after=text[end : end + MARGIN],
+            test=tests.number_at(block.text, match),
         )
 
 
 def _message_below(text: bytes, start: int, end: int) -> re.Match[bytes] | None:
-    indent = min(end - start - len(text[start:end].lstrip()), _DEEPEST)
-    return re.compile(rb"(?m)^ {0,%d}\S.*" % indent).search(text, end, end + _LONGEST_TRACEBACK)
+    """The next line that is indented no deeper than the heading at `text[start:end]`."""
+    indent = min(end - start - len(text[start:end].lstrip()), _MAX_INDENT)
+    return re.compile(rb"(?m)^ {0,%d}\S.*" % indent).search(text, end, end + _MAX_TRACEBACK_BYTES)
 
 
 def _candidates(text: bytes, block: Block, rules: Rules) -> Iterator[tuple[int, int]]:
     """For each line worth classifying, where its match starts and where it ends."""
     end = block.start
-    for seen in count() if block.near_end else range(2 * MATCHES_IN_A_BLOCK):
+    for seen in count():
+        # The end of the log matters most, so it is searched in full.
         crowded = seen >= MATCHES_IN_A_BLOCK and not block.near_end
+        if crowded and seen >= 2 * MATCHES_IN_A_BLOCK:
+            return
         match = rules.search(text, end, only_causes=crowded)
         if match is None or match >= block.end:
             return
         end = text.find(b"\n", match + 1)
-        end = len(text) if end < 0 else end
+        if end < 0:
+            end = len(text)
         yield match, end

@@ -1,46 +1,32 @@
 """Cobertura XML."""
 
 import re
-from xml.parsers import expat
 
-from ci_matrix.files import refusal
 from ci_matrix.report.coverage.lines import Line, Section, add, branching, plain
+from ci_matrix.report.xml_reader import XmlReader, local_name
 
-_FRACTION = re.compile(r"\(\s*(\d+)\s*/\s*(\d+)\s*\)")
+_FRACTION = re.compile(r"\(\s*(\d+)\s*/\s*(\d+)\s*\)")  # as in "50% (1/2)"
 
 
 def read_cobertura(data: bytes, name: str) -> list[Section]:
-    reader = _Reader()
-    try:
-        reader.parser.Parse(data, True)
-    except KeyError as error:
-        problem = f"the attribute {error} is missing"
-    except (expat.ExpatError, ValueError, LookupError) as error:
-        problem = str(error)
-    else:
-        folders = tuple(filter(None, map(str.strip, reader.sources)))
-        return [Section(file, lines, folders) for file, lines in reader.files.items()]
-    message = f"this is not Cobertura XML: {problem}; check what wrote it"
-    raise refusal(name, message, reader.parser.CurrentLineNumber)
+    reader = _CoberturaReader()
+    reader.read([data], name)
+    folders = tuple(filter(None, map(str.strip, reader.sources)))
+    return [Section(file, lines, folders) for file, lines in reader.files.items()]
 
 
-class _Reader:
+class _CoberturaReader(XmlReader):
+    format_name = "Cobertura XML"
+
     def __init__(self) -> None:
-        self.parser = expat.ParserCreate(namespace_separator=" ")
-        self.parser.StartElementHandler = self._start
-        self.parser.EndElementHandler = lambda _: self._open.pop()
-        self.parser.CharacterDataHandler = self._characters
-        self.parser.EntityDeclHandler = self._entity
+        super().__init__()
         self.sources: list[str] = []
         self.files: dict[str, dict[int, Line]] = {}
-        self._open: list[str] = []
+        self._open: list[str] = []  # the tags from the root down to the current element
         self._lines: dict[int, Line] = {}
 
-    def _entity(self, *declaration: object) -> None:
-        raise ValueError("it declares an entity, which could expand without end")
-
-    def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        self._open.append(tag.rpartition(" ")[2])
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._open.append(local_name(tag))
         match self._open:
             case [root] if root != "coverage":
                 raise ValueError(f"it starts with <{root}>, not <coverage>")
@@ -54,7 +40,10 @@ class _Reader:
             case [*_, "class", "lines", "line"]:
                 add(self._lines, int(attributes["number"]), _line(attributes))
 
-    def _characters(self, text: str) -> None:
+    def end(self, tag: str) -> None:
+        self._open.pop()
+
+    def data(self, text: str) -> None:
         if self._open[-1] == "source":
             self.sources[-1] += text
 

@@ -1,4 +1,4 @@
-"""Totals, and their change from a base. Partials earn nothing."""
+"""Coverage totals, and their change from a base. A partly covered line counts as not covered."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -9,9 +9,9 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from ci_matrix.errors import abridge
-from ci_matrix.report.coverage.lines import Coverage, Line, Reach
+from ci_matrix.report.coverage.lines import Coverage, Line, LineState
 from ci_matrix.report.coverage.patch import Patch
-from ci_matrix.report.untrusted import inert
+from ci_matrix.text import safe_line
 
 
 class Totals(Struct, frozen=True, kw_only=True):
@@ -28,6 +28,8 @@ class Totals(Struct, frozen=True, kw_only=True):
 
 
 class Figures(Struct, frozen=True, kw_only=True):
+    """Totals for the change under test, for its base, and for the lines that it adds."""
+
     head: Totals
     base: Totals | None  # None if unknown
     patch: Totals | None
@@ -40,27 +42,29 @@ class Figures(Struct, frozen=True, kw_only=True):
 
 class FileFigures(Figures, frozen=True, kw_only=True):
     name: str
-    uncovered: tuple[int, ...]  # added lines that are no hits
+    uncovered: tuple[int, ...]  # added lines that are not fully covered
 
 
 class CoverageDiff(Figures, frozen=True, kw_only=True):
+    """The figures of the whole project, and of each file."""
+
     files: tuple[FileFigures, ...]
     base_name: str = "base"
     head_name: str = "head"
 
 
 def compare(head: Coverage, base: Coverage | None, patch: Patch | None) -> CoverageDiff:
-    added = {
-        name: {number: line for number, line in lines.items() if number in patch.get(name, ())}
-        for name, lines in head.items()
-        if patch is not None
-    }
+    added = {}
+    if patch is not None:
+        for name, lines in head.items():
+            numbers = patch.get(name, ())
+            added[name] = {number: line for number, line in lines.items() if number in numbers}
     files = (
         FileFigures(
-            name=inert(name),
+            name=safe_line(name),
             head=_totals([lines]),
-            base=_totals([base[name]]) if base and name in base else None,
-            patch=None if patch is None else _totals([added[name]]),
+            base=_file_totals(base or {}, name),
+            patch=_file_totals(added, name),
             uncovered=_uncovered(added.get(name, {})),
         )
         for name, lines in head.items()
@@ -78,22 +82,28 @@ def unmeasured(head: Coverage, patch: Iterable[str]) -> Iterator[str]:
     kinds = {PurePosixPath(name).suffix for name in head}
     absent = [name for name in patch if name not in head and PurePosixPath(name).suffix in kinds]
     if absent:
-        yield inert(f"changed, but in no coverage report: {abridge(absent)}")
+        yield safe_line(f"changed, but in no coverage report: {abridge(absent)}")
+
+
+def _file_totals(coverage: Coverage, name: str) -> Totals | None:
+    if name not in coverage:
+        return None
+    return _totals([coverage[name]])
 
 
 def _uncovered(lines: Mapping[int, Line]) -> tuple[int, ...]:
-    return tuple(sorted(number for number in lines if lines[number].reach is not Reach.HIT))
+    return tuple(sorted(number for number in lines if lines[number].state is not LineState.HIT))
 
 
 def _totals(files: Collection[Mapping[int, Line]]) -> Totals:
-    reach = Counter(line.reach for lines in files for line in lines.values())
-    hits, count = reach[Reach.HIT], reach.total()
+    states = Counter(line.state for lines in files for line in lines.values())
+    hits, count = states[LineState.HIT], states.total()
     return Totals(
         coverage=float(round(Decimal(100 * hits) / count, 5)) if count else None,
         files=sum(map(bool, files)),
         lines=count,
         branches=sum(line.branched for lines in files for line in lines.values()),
         hits=hits,
-        misses=reach[Reach.MISS],
-        partials=reach[Reach.PARTIAL],
+        misses=states[LineState.MISS],
+        partials=states[LineState.PARTIAL],
     )

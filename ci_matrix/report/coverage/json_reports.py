@@ -1,4 +1,4 @@
-"""The JSON of coverage.py and of gcov. They differ at once: `files` is a mapping or a list."""
+"""The JSON of coverage.py and of gcov. In the first `files` is a mapping, in the second a list."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from msgspec import Struct
 from ci_matrix.files import refusal
 from ci_matrix.report.coverage.lines import Line, Section, add, branching, plain, with_branches
 
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
 
 
 class _PythonFile(Struct):
@@ -56,8 +56,8 @@ def _documents(text: str, name: str) -> Iterator[_Document]:
     """`gcov --stdout` prints one for each object file."""
     at = 0
     try:
-        while (space := _SPACE.match(text, at)) and space.end() < len(text):
-            value, at = json.JSONDecoder().raw_decode(text, space.end())
+        while start := _NOT_SPACE.search(text, at):
+            value, at = json.JSONDecoder().raw_decode(text, start.start())
             yield msgspec.convert(value, _Document)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         message = f"this is not the JSON of coverage.py or gcov: {error}; check what wrote it"
@@ -84,13 +84,15 @@ def _gcov(file: _GcovFile) -> dict[int, Line]:
 
 
 def _gcov_line(line: _GcovLine) -> Line:
-    # A call that may throw is listed as two branches, a return and a throw, and is no decision.
-    throws = {place for place, branch in enumerate(line.branches) if branch.throw}
+    # A call that may throw is listed as two branches, a return and a throw. Leave out both.
+    throws = {index for index, branch in enumerate(line.branches) if branch.throw}
     taken = {
-        str(place): branch.count > 0
-        for place, branch in enumerate(line.branches)
-        if throws.isdisjoint((place, place + 1))
+        str(index): branch.count > 0
+        for index, branch in enumerate(line.branches)
+        if throws.isdisjoint((index, index + 1))
     }
     # A line that ran and took no branch has them only where it cleans up after an exception.
     cleans_up = line.count > 0 and not any(taken.values())
-    return with_branches(taken) if taken and not cleans_up else plain(line.count > 0)
+    if taken and not cleans_up:
+        return with_branches(taken)
+    return plain(line.count > 0)

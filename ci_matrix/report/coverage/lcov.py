@@ -8,6 +8,7 @@ from ci_matrix.files import refusal
 from ci_matrix.report.coverage.lines import Section, plain, with_branches
 
 _COUNT = r"-?\d+(?:\.\d*)?(?:[eE][+-]?\d+)?"
+# For a line and for a branch: the pattern, and how to describe it in an error.
 _FORMS = {
     "DA": (re.compile(rf"(\d{{1,10}}), *({_COUNT})(?:,.*)?"), "DA:LINE,COUNT"),
     "BRDA": (re.compile(rf"(\d{{1,10}}),(.*), *(-|{_COUNT})"), "BRDA:LINE,BLOCK,BRANCH,TAKEN"),
@@ -22,7 +23,8 @@ def read_lcov(text: str, name: str) -> Iterator[Section]:
         tag, _, rest = (part.strip() for part in row.partition(":"))
         if tag in _FORMS:
             pattern, form = _FORMS[tag]
-            if source is None or not (found := pattern.fullmatch(rest)):
+            found = pattern.fullmatch(rest)
+            if source is None or not found:
                 raise refusal(name, f"expected {form} after SF:PATH; check what wrote this", at)
             number, counted = int(found[1]), found.groups()[-1]
             reached = counted != "-" and float(counted) > 0
@@ -32,7 +34,7 @@ def read_lcov(text: str, name: str) -> Iterator[Section]:
                 branches[number][found[2]] = reached or branches[number].get(found[2], False)
         elif tag == "SF":
             if source is not None:
-                break
+                break  # the previous file never ended, which is reported below
             source = rest
         elif tag == "end_of_record" and source is not None:
             lines = {number: plain(ran[number]) for number in ran}

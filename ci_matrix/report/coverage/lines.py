@@ -5,24 +5,30 @@ from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
 
-class Reach(IntEnum):
+class LineState(IntEnum):
     MISS = 0
     PARTIAL = 1
     HIT = 2
 
 
 class Line(NamedTuple):
-    reach: Reach
+    """How well one line of source is covered."""
+
+    state: LineState
     branched: bool = False
-    # The branches not taken, for each way of naming them: two compilers' names do not compare.
+    # The branches not taken. Tools name branches differently, so there is a set for each naming
+    # scheme, and only sets of one scheme are compared.
     missing: Mapping[Hashable, frozenset[str]] = {}
 
     def merged(self, other: "Line") -> "Line":
+        """Two partial runs make a hit if, between them, they took every branch."""
         missing = dict(self.missing)
         for naming, names in other.missing.items():
             missing[naming] = names & missing.get(naming, names)
-        reach = max(self.reach, other.reach) if all(missing.values()) else Reach.HIT
-        return Line(reach, self.branched or other.branched, missing)
+        state = max(self.state, other.state)
+        if not all(missing.values()):
+            state = LineState.HIT
+        return Line(state, self.branched or other.branched, missing)
 
 
 class Section(NamedTuple):
@@ -35,19 +41,22 @@ class Section(NamedTuple):
 
 Coverage: TypeAlias = Mapping[str, Mapping[int, Line]]
 
-_PLAIN = {False: Line(Reach.MISS), True: Line(Reach.HIT)}
+_PLAIN = {False: Line(LineState.MISS), True: Line(LineState.HIT)}
 
 
 def plain(ran: bool) -> Line:
+    """A line without branches."""
     return _PLAIN[ran]
 
 
 def branching(taken: int, total: int, missing: Iterable[str] = (), naming: Hashable = "") -> Line:
+    """A line that took some of its branches. `missing` names the others, if the report does."""
     names = frozenset(missing)
     if 0 < taken < total:
-        named = len(names) == total - taken
-        return Line(Reach.PARTIAL, True, {(naming, total): names} if named else {})
-    return Line(Reach.HIT if taken > 0 else Reach.MISS, True)
+        if len(names) != total - taken:
+            return Line(LineState.PARTIAL, True)
+        return Line(LineState.PARTIAL, True, {(naming, total): names})
+    return Line(LineState.HIT if taken > 0 else LineState.MISS, True)
 
 
 def with_branches(taken: Mapping[str, bool]) -> Line:
@@ -57,5 +66,9 @@ def with_branches(taken: Mapping[str, bool]) -> Line:
 
 
 def add(lines: dict[int, Line], number: int, line: Line) -> None:
-    if number > 0:  # compilers put what they generate on line 0
-        lines[number] = lines[number].merged(line) if number in lines else line
+    """Merge one more result into a file's lines."""
+    if number <= 0:
+        return  # compilers put what they generate on line 0
+    if number in lines:
+        line = lines[number].merged(line)
+    lines[number] = line

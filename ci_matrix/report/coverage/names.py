@@ -17,36 +17,36 @@ class SourceNames:
         self._root = root.resolve()
         self._inside = f"{self._root.as_posix()}/"
         self._start = start or "."
-        self._reported = {name for name in map(_tidy, reported) if not _ABSOLUTE.match(name)}
+        self._reported = {name for name in map(_normalise, reported) if not _ABSOLUTE.match(name)}
 
     def resolve(self, name: str, folders: Sequence[str] = ()) -> str:
         """The path from the root; or as it is reported, for a file that is not the project's."""
-        name = _tidy(name)
-        paths = [name if _ABSOLUTE.match(name) else _tidy(f"{at}/{name}") for at in folders]
+        name = _normalise(name)
+        paths = [name if _ABSOLUTE.match(name) else _normalise(f"{at}/{name}") for at in folders]
         paths = [self._outside_container(path) for path in (*paths, name)]
-        readings = (reading for path in paths for reading in self._readings(path))
-        return next(filter(self._is_known, readings), paths[0].removeprefix(self._inside))
+        candidates = (candidate for path in paths for candidate in self._candidates(path))
+        return next(filter(self._is_known, candidates), paths[0].removeprefix(self._inside))
 
     def _outside_container(self, path: str) -> str:
         return path if path.startswith(self._inside) else path.removeprefix(f"{WORKSPACE}/")
 
-    def _readings(self, path: str) -> Iterator[str]:
+    def _candidates(self, path: str) -> Iterator[str]:
         if path.startswith(self._inside):
             yield path.removeprefix(self._inside)
             return
-        for end in _ends(path):
-            yield from (_tidy(f"{self._start}/{end}"), end)
+        for end in _suffixes(path):
+            yield from (_normalise(f"{self._start}/{end}"), end)
 
     def _is_known(self, path: str) -> bool:
         # Unlike Path.is_file, this takes any text for a name.
         return path in self._reported or os.path.isfile(self._root / path)  # noqa: PTH113
 
 
-def _tidy(path: str) -> str:
+def _normalise(path: str) -> str:
     return posixpath.normpath(path.replace("\\", "/"))
 
 
-def _ends(path: str) -> Iterator[str]:
+def _suffixes(path: str) -> Iterator[str]:
     """What a path may be from the root, longest first."""
     if not (_ABSOLUTE.match(path) or path.startswith("../")):
         yield path

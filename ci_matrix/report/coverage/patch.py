@@ -1,4 +1,9 @@
-"""The lines that a change adds, numbered as they are after it."""
+"""The lines that a change adds, numbered as they are after it.
+
+The unidiff library is not used here, because it refuses diffs that this reads: one whose last hunk
+lost its blank lines to an editor, and git's own for a path that holds " b/". It also builds an
+object for every line, where only the numbers are needed.
+"""
 
 import codecs
 import re
@@ -20,19 +25,24 @@ _EVERY_LINE = range(sys.maxsize)
 
 
 def added_lines(diff: str) -> Patch:
+    """For each file in a unified diff, the numbers of its new lines."""
     added: dict[str, set[int]] = defaultdict(set)
     name = ""
     rows = iter(diff.split("\n"))
     for row in rows:
         if row.startswith("+++ "):
             name = _name(row[4:])
-        elif hunk := _HUNK.match(row):
+            continue
+        hunk = _HUNK.match(row)
+        if hunk:
+            # A count of 1 is left out of the header.
             old, start, new = (int(number or 1) for number in hunk.groups())
             added[name].update(_in_hunk(rows, old, start, new))
     return {name: lines for name, lines in added.items() if lines}
 
 
 def patch_in(path: Path) -> Patch:
+    """The lines that a diff file adds."""
     diff = as_text(read_bytes(path))
     if diff.strip() and not re.search(r"^(?:\+\+\+|diff) ", diff, re.MULTILINE):
         raise refusal(str(path), "this is not a unified diff; make one with `git diff`")
@@ -50,13 +60,23 @@ def patch_since(root: Path, revision: str) -> Patch:
 
 
 def _in_hunk(rows: Iterator[str], old: int, number: int, new: int) -> Iterator[int]:
-    """Counts its rows off, since an added `++ x` looks like a header."""
+    """The added lines of a hunk with `old` and `new` lines, whose first new line is `number`.
+
+    The counts say where it ends. Its text cannot, since an added `++ x` looks like a header.
+    """
     end = number + new
-    while (old > 0 or number < end) and (row := next(rows, None)) is not None:
+    while old > 0 or number < end:
+        row = next(rows, None)
+        if row is None:
+            return
         if row.startswith("+"):
             yield number
-        old -= not row.startswith(("+", "\\"))
-        number += not row.startswith(("-", "\\"))
+            number += 1
+        elif row.startswith("-"):
+            old -= 1
+        elif not row.startswith("\\"):  # "\ No newline at end of file" is no line
+            old -= 1
+            number += 1
 
 
 def _name(header: str) -> str:

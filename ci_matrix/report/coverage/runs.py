@@ -12,18 +12,23 @@ from ci_matrix.report.coverage.lines import Coverage
 from ci_matrix.report.coverage.patch import added_lines
 from ci_matrix.report.coverage.reading import read_reports
 from ci_matrix.report.evidence import Evidence
-from ci_matrix.report.untrusted import inert
+from ci_matrix.text import safe_line
 
 
 def run_coverage(evidence: Evidence, warnings: list[str]) -> CoverageDiff | None:
     plan = evidence.plan
-    root = plan.root if plan else Path()
+    root = Path()
+    expected = set()
+    if plan:
+        root = plan.root
+        expected = {job.name for job in plan.jobs.values() if job.coverage}
     ours = {job.name: job for job in evidence.head.jobs if job.coverage}
     head = _read(ours.values(), root, warnings)
-    expected = {job.name for job in plan.jobs.values() if job.coverage} if plan else set()
     lacking = [job for job in evidence.head.jobs if job.name in expected - ours.keys()]
-    if silent := [job.name for job in lacking if head is not None or job.status.succeeded]:
-        warnings.append(f"there is no coverage report from {abridge(silent)}")
+    # If no job left a report, only those that passed were sure to be able to.
+    unreported = [job.name for job in lacking if head is not None or job.status.succeeded]
+    if unreported:
+        warnings.append(f"there is no coverage report from {abridge(unreported)}")
     if head is None:
         return None
 
@@ -31,9 +36,11 @@ def run_coverage(evidence: Evidence, warnings: list[str]) -> CoverageDiff | None
     for run in evidence.bases:
         # Only the same jobs compare: a run of fewer jobs has not lost coverage.
         theirs = {job.name: job for job in run.jobs if job.coverage and job.name in ours}
-        if (base := _read(theirs.values(), root, warnings)) is not None:
-            base_name = inert(run.branch or run.commit[:7] or base_name)
-            if added := [name for name in ours if name not in theirs]:
+        base = _read(theirs.values(), root, warnings)
+        if base is not None:
+            base_name = safe_line(run.branch or run.commit[:7] or base_name)
+            added = [name for name in ours if name not in theirs]
+            if added:
                 warnings.append(f"the base's coverage lacks {abridge(added)}")
             break
     patch = None if evidence.patch is None else added_lines(evidence.patch)

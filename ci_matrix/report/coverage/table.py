@@ -14,6 +14,8 @@ _SECTIONS = [{"files": 0, "lines": 0, "branches": 0}, {"hits": 1, "misses": -1, 
 
 
 class Style(NamedTuple):
+    """How percentages are written."""
+
     precision: int = 2
     rounding: str = "down"
 
@@ -22,7 +24,9 @@ class Style(NamedTuple):
             return "?"
         unit = Decimal(1).scaleb(-self.precision)
         rounded = abs(Decimal(str(value)).quantize(unit, ROUNDINGS[self.rounding]))
-        return f"<{unit}%" if value and not rounded else f"{rounded}%"
+        if value and not rounded:
+            return f"<{unit}%"  # too small to show, but not zero
+        return f"{rounded}%"
 
     def change(self, value: float) -> str:
         return ("+" if value > 0 else "-") + self.percent(value)
@@ -45,7 +49,10 @@ def table(diff: CoverageDiff, style: Style) -> list[str]:
 
     lines: list[str] = []
     for rows in sections:
-        lines.append("=" * width if lines else f"@@{'Coverage Diff':^{width - 4}}@@")
+        if lines:
+            lines.append("=" * width)
+        else:
+            lines.append(f"@@{'Coverage Diff':^{width - 4}}@@")
         for label, *cells in rows:
             lines.append("   ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
     return lines
@@ -67,33 +74,47 @@ def file_rows(diff: CoverageDiff, style: Style) -> Iterator[tuple[str, str, str]
     for file in diff.files:
         figures = [style.percent(file.head.coverage)]
         patched = bool(file.patch and file.patch.lines)
-        if file.patch:
-            figures.append(f"<{style.percent(file.patch.coverage) if patched else 'ø'}>")
+        if file.patch and patched:
+            figures.append(f"<{style.percent(file.patch.coverage)}>")
+        elif file.patch:
+            figures.append("<ø>")  # Codecov's sign for "not affected"
         if diff.base:
             figures.append(f"({_file_change(file, style)})")
-        if patched or (file.change != 0 if diff.base else diff.patch is None):
+        changed = diff.base is not None and file.change != 0
+        nothing_to_compare = diff.base is None and diff.patch is None
+        if patched or changed or nothing_to_compare:
             yield file.name, " ".join(figures), abridge(_ranges(file.uncovered), 10)
 
 
 def _file_change(file: FileFigures, style: Style) -> str:
-    return "?" if file.change is None else style.change(file.change) if file.change else "ø"
+    if file.change is None:
+        return "?"
+    if file.change == 0:
+        return "ø"
+    return style.change(file.change)
 
 
 def _counts(diff: CoverageDiff, rows: dict[str, int]) -> Iterator[list[str]]:
-    for field, merit in rows.items():
+    for field, direction in rows.items():
         new = getattr(diff.head, field)
         old = getattr(diff.base, field) if diff.base else new
         if old or new:
-            label = f"{_mark(merit * (new - old))} {field.title()}"
+            label = f"{_mark(direction * (new - old))} {field.title()}"
             change = f"{new - old:+}" if new != old else ""
             yield [label, str(old) if diff.base else "?", str(new), change, ""]
 
 
 def _mark(gain: float) -> str:
-    return "+" if gain > 0 else "-" if gain < 0 else " "
+    """In a `diff` block, these marks colour the row green or red."""
+    if gain > 0:
+        return "+"
+    if gain < 0:
+        return "-"
+    return " "
 
 
 def _ranges(numbers: Sequence[int]) -> Iterator[str]:
+    """1, 2, 3, 7 as "1-3" and "7"."""
     for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
         first, *rest = (number for _, number in run)
         yield f"{first}-{rest[-1]}" if rest else str(first)

@@ -8,6 +8,7 @@ from ci_matrix.report.coverage.names import WORKSPACE
 from ci_matrix.report.formats import wording
 from ci_matrix.report.model import Group, Outcome, Report
 
+# The file and line that start a compiler's message: "a.c:3" or "a.c(3".
 _PLACE = re.compile(rf"\s*(?:{WORKSPACE}/|\.\./)*(\w[\w./+-]*\.\w+)[:(](\d{{1,9}})\b")
 _LEVELS = {Outcome.PASSED: "notice", Outcome.FAILED: "error", Outcome.INCOMPLETE: "warning"}
 
@@ -16,12 +17,13 @@ def to_annotations(report: Report) -> str:
     lines = [_command(_LEVELS[report.outcome], report.headline, title="ci-matrix")]
     for group in report.groups:
         place = _PLACE.match(group.cause.text)
+        location = {"file": place[1], "line": place[2]} if place else {}
         lines.append(
             _command(
-                "error" if group.verdict.pressing else "warning",
+                "error" if group.verdict.needs_attention else "warning",
                 "\n".join(_message(group, report)),
                 title=f"{wording.title(group)}: {group.verdict.label}",
-                **({"file": place[1], "line": place[2]} if place else {}),
+                **location,
             )
         )
     return "".join(lines)
@@ -31,7 +33,8 @@ def _message(group: Group, report: Report) -> Iterator[str]:
     yield group.cause.summary
     yield wording.blame(group, report)
     yield f"Jobs: {abridge(group.jobs)}"
-    if command := report.jobs[group.jobs[0]].reproduce:
+    command = report.jobs[group.jobs[0]].reproduce
+    if command:
         yield f"Reproduce: {command}"
 
 

@@ -21,7 +21,7 @@ def to_junit(report: Report) -> str:
     for row in report.jobs.values():
         if row.status is not JobState.NOT_SELECTED:
             suites[row.matrix].append(_case(row, groups.get(row.name), report))
-    # Readers of JUnit take the absence of failures for success.
+    # A JUnit viewer shows a file without failures as green, so an empty run needs an error.
     has_result = groups or any(row.status.succeeded for row in report.jobs.values())
     if not (report.finished and has_result):
         case = Element("testcase", classname="ci-matrix", name="run")
@@ -41,7 +41,9 @@ def _case(row: Row, group: Group | None, report: Report) -> Element:
     case = Element("testcase", classname=row.config, name=row.name, time=f"{row.seconds:.3f}")
     if row.status.succeeded:
         return case
-    message = group.cause.summary if group else f"{row.status.label}: {row.reason}".rstrip(": ")
+    message = f"{row.status.label}: {row.reason}".rstrip(": ")
+    if group:
+        message = group.cause.summary
     result = SubElement(case, _TAGS.get(row.status, "skipped"), message=message)
     if group and row.verdict:
         result.set("type", row.verdict.value)
@@ -50,7 +52,8 @@ def _case(row: Row, group: Group | None, report: Report) -> Element:
             wording.blame(group, report),
             f"{row.verdict.label.capitalize()}: {row.because}.",
             *(f"Failed test: {test}" for test in row.failed_tests),
-            *([f"Reproduce: {row.reproduce}"] if row.reproduce else []),
         ]
+        if row.reproduce:
+            lines.append(f"Reproduce: {row.reproduce}")
         result.text = "\n".join(lines)
     return case

@@ -15,36 +15,41 @@ _PLAIN = re.compile(r"(?:[A-Za-z0-9 ,;]|(?<=[0-9])-)*")  # no markup, mention, a
 _MARKS = {Outcome.PASSED: "✅", Outcome.FAILED: "❌", Outcome.INCOMPLETE: "⚠️"}
 
 
-class _Room(NamedTuple):
+class _DetailLevel(NamedTuple):
+    """How much to show. The first level that fits the size limit is used."""
+
     groups: int
     items: int  # in any one list
     excerpts: bool
 
 
-_ROOMS = [
-    _Room(50, 30, True),
-    _Room(30, 10, True),
-    _Room(10, 5, True),
-    _Room(10, 3, False),
-    _Room(3, 1, False),
-    _Room(1, 1, False),
-    _Room(0, 0, False),
+_DETAIL_LEVELS = [
+    _DetailLevel(50, 30, True),
+    _DetailLevel(30, 10, True),
+    _DetailLevel(10, 5, True),
+    _DetailLevel(10, 3, False),
+    _DetailLevel(3, 1, False),
+    _DetailLevel(1, 1, False),
+    _DetailLevel(0, 0, False),
 ]
 
 
 def to_markdown(report: Report, limit: int = COMMENT_BYTES) -> str:
-    """At most `limit` bytes of UTF-8. Detail goes first, and the headline last."""
+    """At most `limit` bytes of UTF-8. Detail is dropped until it fits."""
     heading = f"### {_MARKS[report.outcome]} {report.headline}\n"
-    for room in _ROOMS:
-        text = "\n\n".join([heading.rstrip(), *_blocks(report, room)]) + "\n"
+    for level in _DETAIL_LEVELS:
+        text = "\n\n".join([heading.rstrip(), *_blocks(report, level)]) + "\n"
         if len(text.encode()) <= limit:
             return text
     return heading.encode()[:limit].decode(errors="ignore")
 
 
 def code(text: str) -> str:
-    fence = _fence(text, 1)
-    return f"{fence} {text} {fence}" if "`" in text or not text.strip() else f"`{text}`"
+    """Inline code that no backtick in the text can end."""
+    if "`" in text or not text.strip():
+        fence = _fence(text, 1)
+        return f"{fence} {text} {fence}"
+    return f"`{text}`"
 
 
 def _prose(text: str) -> str:
@@ -61,64 +66,80 @@ def _fenced(lines: Iterable[str], language: str) -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
-def _folded(summary: str, blocks: Iterable[str], opened: bool = False) -> str:
+def _details(summary: str, blocks: Iterable[str], opened: bool = False) -> str:
     """No Markdown works in a summary, so it takes only our own words."""
     start = f"<details{' open' * opened}><summary>{summary}</summary>"
     return "\n\n".join([start, *blocks, "</details>"])
 
 
-def _blocks(report: Report, room: _Room) -> Iterator[str]:
+def _blocks(report: Report, level: _DetailLevel) -> Iterator[str]:
     yield f"{wording.origin(report, code)} Jobs: {wording.tally(report) or 'none'}."
-    for group in report.groups[: room.groups]:
+    for group in report.groups[: level.groups]:
         summary = f"<b>{wording.title(group)}</b>: {group.verdict.label}"
-        yield _folded(summary, _group(group, report, room), opened=group.verdict.pressing)
-    if rest := report.groups[room.groups :]:
+        yield _details(summary, _group(group, report, level), opened=group.verdict.needs_attention)
+    rest = report.groups[level.groups :]
+    if rest:
         jobs = count_of(sum(len(group.jobs) for group in rest), "failed job")
         yield f"Not shown: {jobs} with {count_of(len(rest), 'cause')}; see `ci-matrix report`."
-    for summary, rows in wording.asides(report).items():
-        yield _folded(summary, [_jobs(rows, room)])
-    if report.coverage and room.groups:
-        yield from _coverage(report.coverage, room)
+    for summary, rows in wording.other_jobs(report).items():
+        yield _details(summary, [_jobs(rows, level)])
+    if report.coverage and level.groups:
+        yield from _coverage(report.coverage, level)
     if report.warnings:
-        items = _list([f"- {code(warning)}" for warning in report.warnings], room)
-        yield _folded(f"Warnings ({len(report.warnings):,})", [items], opened=True)
+        items = _list([f"- {code(warning)}" for warning in report.warnings], level)
+        yield _details(f"Warnings ({len(report.warnings):,})", [items], opened=True)
 
 
-def _group(group: Group, report: Report, room: _Room) -> Iterator[str]:
+def _group(group: Group, report: Report, level: _DetailLevel) -> Iterator[str]:
     rows = report.rows(group)
     yield wording.blame(group, report, code)
     if group.step:
         yield f"In step {code(group.step)}:"
-    lines = wording.excerpt(group.cause) if room.excerpts else [f"> {group.cause.summary}"]
-    yield _fenced(lines, "text")
-    yield _jobs(rows, room)
-    if tests := dict.fromkeys(test for row in rows for test in row.failed_tests):
-        yield f"Failed tests:\n{_list([f'- {code(test)}' for test in tests], room)}"
+    if level.excerpts:
+        yield _fenced(wording.excerpt(group.cause), "text")
+    else:
+        yield _fenced([f"> {group.cause.summary}"], "text")
+    yield _jobs(rows, level)
+    tests = wording.failed_tests(rows)
+    if tests:
+        yield f"Failed tests:\n{_list([f'- {code(test)}' for test in tests], level)}"
     if rows[0].reproduce:
         yield f"Reproduce it with {code(rows[0].reproduce)}"
 
 
-def _coverage(diff: CoverageDiff, room: _Room) -> Iterator[str]:
+def _coverage(diff: CoverageDiff, level: _DetailLevel) -> Iterator[str]:
     style = Style()
     yield from filter(None, [patch_sentence(diff, style)])
     yield _fenced(table(diff, style), "diff")
-    files = [
-        f"- {code(name)} {code(figures)}" + (f", missing {uncovered}" if uncovered else "")
-        for name, figures, uncovered in file_rows(diff, style)
-    ]
+    files = []
+    for name, figures, uncovered in file_rows(diff, style):
+        item = f"- {code(name)} {code(figures)}"
+        if uncovered:
+            item += f", missing {uncovered}"
+        files.append(item)
     if files:
-        yield _folded(f"Coverage by file ({len(files):,})", [_list(files, room)])
+        yield _details(f"Coverage by file ({len(files):,})", [_list(files, level)])
 
 
-def _jobs(rows: Sequence[Row], room: _Room) -> str:
+def _jobs(rows: Sequence[Row], level: _DetailLevel) -> str:
     items = []
-    for (word, reason), alike in wording.grounds(rows).items():
-        names = [f"[{code(row.name)}]({row.url})" if row.url else code(row.name) for row in alike]
-        head = f"- **{word}**" + (f": {_prose(reason)}" if reason else "")
-        items.append(f"{head}\n{_list([f'  - {name}' for name in names], room, '  ')}")
-    return _list(items, room)
+    for (word, reason), alike in wording.group_by_reason(rows).items():
+        names = [_job_link(row) for row in alike]
+        head = f"- **{word}**"
+        if reason:
+            head += f": {_prose(reason)}"
+        items.append(f"{head}\n{_list([f'  - {name}' for name in names], level, '  ')}")
+    return _list(items, level)
 
 
-def _list(items: Sequence[str], room: _Room, indent: str = "") -> str:
-    rest = len(items) - room.items
-    return "\n".join([*items[: room.items], *([f"{indent}- and {rest:,} more"] * (rest > 0))])
+def _job_link(row: Row) -> str:
+    if row.url:
+        return f"[{code(row.name)}]({row.url})"
+    return code(row.name)
+
+
+def _list(items: Sequence[str], level: _DetailLevel, indent: str = "") -> str:
+    shown = list(items[: level.items])
+    if len(items) > len(shown):
+        shown.append(f"{indent}- and {len(items) - len(shown):,} more")
+    return "\n".join(shown)

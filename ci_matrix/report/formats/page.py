@@ -27,16 +27,20 @@ def to_html(report: Report) -> str:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # and axes stay in order
-    coverage = report.coverage
+    coverage_table, coverage_patch, coverage_files = [], "", []
+    if report.coverage:
+        coverage_table = table(report.coverage, Style())
+        coverage_patch = patch_sentence(report.coverage, Style())
+        coverage_files = list(file_rows(report.coverage, Style()))
     return environment.from_string(_read("page.html")).render(
         report=report,
         wording=wording,
         origin=_marked(wording.origin(report, _code)),
         blame=[_marked(wording.blame(group, report, _code)) for group in report.groups],
         counts={state: counts[state] for state in JobState if counts[state]},
-        coverage_table=table(coverage, Style()) if coverage else [],
-        coverage_patch=patch_sentence(coverage, Style()) if coverage else "",
-        coverage_files=list(file_rows(coverage, Style())) if coverage else [],
+        coverage_table=coverage_table,
+        coverage_patch=coverage_patch,
+        coverage_files=coverage_files,
         data=msgspec.to_builtins({"jobs": list(report.jobs.values()), "groups": report.groups}),
         style=Markup(style),
         script=Markup(script),
@@ -49,6 +53,7 @@ def _read(name: str) -> str:
 
 
 def _hash(text: str) -> str:
+    """How a Content-Security-Policy names an inline script or style that may run."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 

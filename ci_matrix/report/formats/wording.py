@@ -1,4 +1,4 @@
-"""The sentences that every format shares. `code` marks up what a stranger may have written."""
+"""The sentences that every format shares. `code` is the format's way to quote untrusted text."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,15 +11,17 @@ from ci_matrix.report.model import Group, JobState, Report, Row
 
 Code: TypeAlias = Callable[[str], str]
 
-MOST_EXPLANATIONS = 4
+MAX_EXPLANATIONS = 4
 
 
 def tally(report: Report) -> str:
+    """A count of the jobs in each state: 2 failed, 10 passed."""
     counts = Counter(row.status for row in report.jobs.values())
     return ", ".join(f"{counts[state]:,} {state.label}" for state in JobState if counts[state])
 
 
 def origin(report: Report, code: Code = str) -> str:
+    """Which run this is, and what it is compared with."""
     words = [f"Run {code(report.id)}"]
     if report.commit:
         words.append(f"of {code(report.commit[:7])}")
@@ -27,8 +29,10 @@ def origin(report: Report, code: Code = str) -> str:
         words.append(f"on {code(report.branch)}")
     if report.dirty:
         words.append("with uncommitted changes")
-    bases = f", compared with {', then '.join(map(code, report.bases))}" if report.bases else ""
-    return f"{' '.join(words)}{bases}."
+    sentence = " ".join(words)
+    if report.bases:
+        sentence += f", compared with {', then '.join(map(code, report.bases))}"
+    return f"{sentence}."
 
 
 def title(group: Group) -> str:
@@ -44,27 +48,35 @@ def excerpt(cause: Cause) -> list[str]:
     ]
 
 
-def grounds(rows: Iterable[Row]) -> dict[tuple[str, str], list[Row]]:
+def failed_tests(rows: Iterable[Row]) -> list[str]:
+    """The tests that failed in any of these jobs, each named once."""
+    return list(dict.fromkeys(test for row in rows for test in row.failed_tests))
+
+
+def group_by_reason(rows: Iterable[Row]) -> dict[tuple[str, str], list[Row]]:
     """Jobs by their verdict, or else their status, and the reason for it."""
     alike = defaultdict(list)
     for row in rows:
-        key = (row.verdict.label, row.because) if row.verdict else (row.status.label, row.reason)
-        alike[key].append(row)
+        if row.verdict:
+            alike[row.verdict.label, row.because].append(row)
+        else:
+            alike[row.status.label, row.reason].append(row)
     return alike
 
 
-def asides(report: Report) -> Mapping[str, list[Row]]:
-    """The jobs that did not fail, and still should not go unmentioned."""
+def other_jobs(report: Report) -> Mapping[str, list[Row]]:
+    """The jobs that did not fail but are worth listing, under their headings."""
     rows = report.jobs.values()
     sections = {
-        "No result": [row for row in rows if row.status.missed],
+        "No result": [row for row in rows if row.status.lacks_result],
         "Passed, but flaky": [row for row in rows if row.status.succeeded and row.verdict],
-        "Disabled": [row for row in rows if row.status.switched_off],
+        "Disabled": [row for row in rows if row.status.turned_off],
     }
     return {f"{name} ({len(found):,})": found for name, found in sections.items() if found}
 
 
 def blame(group: Group, report: Report, code: Code = str) -> str:
+    """Which axis values set a group's jobs apart from those that passed."""
     return " ".join(_blame(group, report, code))
 
 
@@ -76,10 +88,10 @@ def _blame(group: Group, report: Report, code: Code) -> Iterator[str]:
     if not found.compared:
         yield "No job passed, so there is none to compare with."
     elif found.explanations:
-        first, *rivals = found.explanations
+        first, *others = found.explanations
         yield f"{subject} {_all_of(first, code)}, which no job that passed has."
-        if rivals:
-            yield from _doubt(group, report, code)
+        if others:
+            yield from _alternatives(group, report, code)
     elif found.cases:
         cases = ", or ".join(_all_of(case, code) for case in found.cases)
         yield f"Each has {cases}, which no job that passed has."
@@ -87,19 +99,22 @@ def _blame(group: Group, report: Report, code: Code) -> Iterator[str]:
         yield "No small set of axis values separates them from the jobs that passed."
 
 
-def _doubt(group: Group, report: Report, code: Code) -> Iterator[str]:
-    first, *rivals = explanations = group.blame.explanations
-    named = [_all_of(rival, code) for rival in rivals[: MOST_EXPLANATIONS - 1]]
-    if more := len(rivals) - len(named):
+def _alternatives(group: Group, report: Report, code: Code) -> Iterator[str]:
+    """Names the explanations that fit equally well, and a job that would decide between them."""
+    first, *others = explanations = group.blame.explanations
+    named = [_all_of(other, code) for other in others[: MAX_EXPLANATIONS - 1]]
+    more = len(others) - len(named)
+    if more:
         named.append(count_of(more, "other"))
     yield f"The evidence cannot tell that from {', or from '.join(named)}."
-    if decider := report.jobs.get(group.blame.decider):
+    decider = report.jobs.get(group.blame.decider)
+    if decider:
         fitting = next(one for one in explanations if fits(decider.values, one))
-        aim = "tell them apart" if len(rivals) == 1 else "narrow it down"
+        aim = "tell them apart" if len(others) == 1 else "narrow it down"
         yield f"Running {code(decider.name)} would {aim}: it fails if {_all_of(fitting, code)}"
         yield "is to blame."
     else:
-        lacking = dict(rivals[0].items() - first.items())
+        lacking = dict(others[0].items() - first.items())
         yield f"A config with {_all_of(first, code)} but without {_all_of(lacking, code)}"
         yield "would tell them apart."
 

@@ -86,7 +86,7 @@ def test_a_message_of_several_lines_is_one_cause(causes):
 def test_each_distinct_failure_is_listed_once_up_to_a_limit(causes):
     log = "".join(f"a.c:{n}:1: error: no x{n // 2}\n" for n in range(40))
     assert [cause.line for cause in causes(log)] == list(range(1, 21, 2))
-    assert len(causes(log, most=100)) == 20
+    assert len(causes(log, limit=100)) == 20
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def read(runs):
         problems = []
         files = read_reports(map(runs.file, reports), runs.root, problems)
         assert not problems
-        return {f: {n: line.reach.name for n, line in files[f].items()} for f in files}
+        return {f: {n: line.state.name for n, line in files[f].items()} for f in files}
 
     return read
 
@@ -72,7 +72,7 @@ def test_it_does_not_matter_how_a_report_was_saved(read, form, save):
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "reach"),
+    ("first", "second", "state"),
     [
         (lcov("DA:1,0"), lcov("DA:1,3"), "HIT"),
         (lcov("BRDA:1,0,0,1", "BRDA:1,0,1,0"), lcov("BRDA:1,0,0,-", "BRDA:1,0,1,2"), "HIT"),
@@ -84,8 +84,8 @@ def test_it_does_not_matter_how_a_report_was_saved(read, form, save):
         (cobertura(half()), cobertura(half()), "PARTIAL"),
     ],
 )
-def test_jobs_merge_by_line_and_branch_in_either_order(read, first, second, reach):
-    assert read(first, second) == read(second, first) == {"a.c": {1: reach}}
+def test_jobs_merge_by_line_and_branch_in_either_order(read, first, second, state):
+    assert read(first, second) == read(second, first) == {"a.c": {1: state}}
 
 
 def test_lcov_counts_come_in_many_spellings_and_its_totals_are_ignored(read):

@@ -1,4 +1,7 @@
-"""Finds the stretches of a log that passing tests printed, under `ctest -V` and GoogleTest."""
+"""Finds the parts of a log that passing tests printed, under `ctest -V` and GoogleTest.
+
+A test may print an error on purpose and then pass. Such a line is not why the job failed.
+"""
 
 import re
 from bisect import bisect_right
@@ -14,11 +17,11 @@ _PREFIXES = re.compile(rb"\n\d{1,6}: ")
 _CTEST = re.compile(rb"Test (?:command: | {0,9}#(\d{1,6}): (.{1,1000}))")
 _GTEST = re.compile(rb"\[ (RUN     |      OK| SKIPPED) \] (\S{1,1000})")
 _PASSED = re.compile(rb"(?: Passed|\*Skipped) +[\d.]+ sec$")
-_LONGEST_LINE = 2**14  # so that one line full of marks costs no more than many
+_MAX_LINE_BYTES = 2**14  # bounds the search for the start of a line, which may be huge
 
 
-class Stretches:
-    """For each of ctest's numbers, or None for plain lines, ranges of the log in order."""
+class PassedRanges:
+    """Ranges of positions in the log, by ctest's test number (None for unnumbered lines)."""
 
     def __init__(self) -> None:
         self._ranges: dict[int | None, list[range]] = defaultdict(list)
@@ -26,26 +29,27 @@ class Stretches:
     def add(self, test: int | None, start: int, end: int) -> None:
         self._ranges[test].append(range(start, end))
 
-    def start_before(self, position: int) -> bool:
+    def any_before(self, position: int) -> bool:
         return any(ranges[0].start < position for ranges in self._ranges.values())
 
-    def hold(self, test: int | None, position: int) -> bool:
+    def contains(self, test: int | None, position: int) -> bool:
         ranges = self._ranges.get(test, ())
         index = bisect_right(ranges, position, key=attrgetter("start"))
         return index > 0 and position in ranges[index - 1]
 
 
-class Tests:
-    """Is given each block in turn, and remembers the tests that are still running."""
+class TestTracker:
+    """Follows which tests are running. It must be given every block of the log, in order."""
 
     def __init__(self) -> None:
         self._verbose = False  # whether the latest block has numbered lines
-        self._programs: dict[int, int] = {}
+        self._programs: dict[int, int] = {}  # where each running ctest test started
+        # The name and start of the GoogleTest case that is running in each ctest test.
         self._cases: dict[int | None, tuple[bytes, int]] = {}
 
-    def passed_programs(self, block: Block, offset: int) -> Stretches:
+    def passed_programs(self, block: Block, offset: int) -> PassedRanges:
         """ctest's tests that pass in this block."""
-        passed = Stretches()
+        passed = PassedRanges()
         self._verbose = bool(self._programs)
         for mark in _CTEST.finditer(block.text, block.start, block.end):
             here = offset + mark.start()
@@ -53,14 +57,16 @@ class Tests:
                 start = self._programs.pop(int(mark[1]), None)
                 if start is not None and _PASSED.search(mark[2]):
                     passed.add(int(mark[1]), start, here)
-            elif (test := _number_before(block.text, mark.start())) is not None:
+                continue
+            test = _number_before(block.text, mark.start())
+            if test is not None:
                 self._programs[test] = here
                 self._verbose = True
         return passed
 
-    def passed_cases(self, block: Block, offset: int) -> Stretches:
+    def passed_cases(self, block: Block, offset: int) -> PassedRanges:
         """GoogleTest's tests that pass in this block."""
-        passed = Stretches()
+        passed = PassedRanges()
         for mark in _GTEST.finditer(block.text, block.start, block.end):
             test, here = self.number_at(block.text, mark.start()), offset + mark.start()
             name, start = self._cases.pop(test, (b"", 0))
@@ -74,17 +80,19 @@ class Tests:
         """Which of ctest's tests printed the line that holds `position`."""
         return _number_before(text, position) if self._verbose else None
 
-    def blanked(self, text: bytes) -> bytes:
-        """With line breaks for prefixes, so that "^" matches and positions stay the same."""
+    def blank_prefixes(self, text: bytes) -> bytes:
+        """Overwrites each prefix with line breaks, so that "^" matches and no position moves."""
         if not self._verbose:
             return text
         return _PREFIXES.sub(lambda prefix: b"\n" * len(prefix[0]), b"\n" + text)[1:]
 
-    def stripped(self, text: bytes) -> bytes:
-        return _PREFIXES.sub(b"\n", b"\n" + text)[1:] if self._verbose else text
+    def strip_prefixes(self, text: bytes) -> bytes:
+        if not self._verbose:
+            return text
+        return _PREFIXES.sub(b"\n", b"\n" + text)[1:]
 
 
 def _number_before(text: bytes, position: int) -> int | None:
-    floor = max(position - _LONGEST_LINE, 0)
-    prefix = _PREFIX.match(text, max(text.rfind(b"\n", floor, position) + 1, floor))
+    earliest = max(position - _MAX_LINE_BYTES, 0)
+    prefix = _PREFIX.match(text, max(text.rfind(b"\n", earliest, position) + 1, earliest))
     return int(prefix[1]) if prefix else None
