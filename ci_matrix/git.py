@@ -1,4 +1,4 @@
-"""Questions for git."""
+"""Running git to read a repository. Nothing here changes one."""
 
 import os
 import re
@@ -56,9 +56,10 @@ def commit(folder: Path, revision: str = "HEAD") -> str:
 
 
 def known_commit(folder: Path, revision: str) -> str:
-    if found := commit(folder, revision):
-        return found
-    raise UsageError(f"git knows no commit {revision!r} here; name a branch, a tag or a hash")
+    found = commit(folder, revision)
+    if not found:
+        raise UsageError(f"git knows no commit {revision!r} here; name a branch, a tag or a hash")
+    return found
 
 
 def changed_since(folder: Path, base: str) -> frozenset[str] | None:

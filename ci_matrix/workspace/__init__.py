@@ -1,1 +1,1 @@
-"""The working tree, artifacts and caches, on their way into and out of a job."""
+"""Sources, artifacts and caches, on their way into and out of a job."""

@@ -1,4 +1,9 @@
-"""The tars that a job gets from its needs. They may come from anywhere, so they are checked."""
+"""The tars that a job gets from its needs. They may come from anywhere, so they are checked.
+
+`tarfile.data_filter` does not fit. It refuses a symbolic link to an absolute path, which a virtual
+environment has and which is harmless unless something is written through it. It also judges by
+what is on this disk, while a container's files are unpacked by the engine.
+"""
 
 import hashlib
 import posixpath
@@ -14,9 +19,9 @@ from ci_matrix.workspace.tars import Member
 
 class _Entry(NamedTuple):
     need: str
-    kind: str  # "folder", "file", or a link and its target
+    kind: str  # "folder", "file", or "link to TARGET"
     executable: bool = False
-    offset: int = 0
+    offset: int = 0  # of a file's content in the archive
     size: int = 0
 
 
@@ -45,15 +50,16 @@ def members(archives: Mapping[str, Path]) -> Iterator[Member]:
 
 
 def _entries(need: str, archive: Path) -> Iterator[tuple[str, _Entry]]:
+    """What the archive would put at each path, the folders on the way included."""
     files: dict[str, _Entry] = {}
     folder = _Entry(need, "folder")
     with archive.open("rb") as stream, tarfile.open(fileobj=stream, mode="r:") as tar:
-        while info := tar.next():
-            tar.members.clear()  # type: ignore[attr-defined]
-            name = posixpath.normpath(info.name)
-            if _escapes(info.name) or (name == "." and not info.isdir()):
+        for info in tars.headers(tar):
+            name, target = posixpath.normpath(info.name), posixpath.normpath(info.linkname)
+            if _is_outside(info.name) or (name == "." and not info.isdir()):
                 raise _refusal(need, info.name, "is outside the workspace")
-            yield from ((parent, folder) for parent in tars.parents(name))
+            for parent in tars.parents(name):
+                yield parent, folder
             if info.isdir():
                 yield name, folder
             elif info.issym():
@@ -62,22 +68,24 @@ def _entries(need: str, archive: Path) -> Iterator[tuple[str, _Entry]]:
                 executable = bool(info.mode & 0o100)
                 files[name] = _Entry(need, "file", executable, info.offset_data, info.size)
                 yield name, files[name]
-            elif info.islnk() and (target := files.get(posixpath.normpath(info.linkname))):
-                files[name] = target
-                yield name, target
+            elif info.islnk() and target in files:
+                files[name] = files[target]
+                yield name, files[name]
             else:
                 raise _refusal(need, name, "is a device, or a hard link to something else")
+        # tarfile takes a missing or damaged header for the end of the archive.
         stream.seek(tar.offset)
         if stream.read(len(tars.END)) != tars.END:
             raise tarfile.ReadError("the archive is cut short or damaged")
 
 
-def _escapes(name: str) -> bool:
+def _is_outside(name: str) -> bool:
+    # A Windows path is split at both kinds of slash.
     return name.startswith("/") or ".." in PureWindowsPath(name).parts
 
 
-def _refusal(need: str, name: str, fault: str) -> CheckFailedError:
-    return CheckFailedError(f"the artifacts of {need} are refused: {name} {fault}")
+def _refusal(need: str, name: str, problem: str) -> CheckFailedError:
+    return CheckFailedError(f"the artifacts of {need} are refused: {name} {problem}")
 
 
 def _same(one: _Entry, other: _Entry, archives: Mapping[str, Path]) -> bool:
@@ -90,6 +98,6 @@ def _digest(entry: _Entry, archives: Mapping[str, Path]) -> bytes:
     digest = hashlib.sha256()
     with archives[entry.need].open("rb") as stream:
         stream.seek(entry.offset)
-        for left in range(entry.size, 0, -tars.CHUNK):
-            digest.update(stream.read(min(left, tars.CHUNK)))
+        for remaining in range(entry.size, 0, -tars.CHUNK):
+            digest.update(stream.read(min(remaining, tars.CHUNK)))
     return digest.digest()

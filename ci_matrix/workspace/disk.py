@@ -38,7 +38,8 @@ def member(path: Path, name: str) -> Member | None:
 def _content(path: Path, size: int) -> Iterator[bytes]:
     with path.open("rb", buffering=0) as file:
         while size:
-            if not (chunk := file.read(min(size, CHUNK))):
+            chunk = file.read(min(size, CHUNK))
+            if not chunk:
                 raise FileChangedError(f"{path} changed while it was being copied; run again")
             size -= len(chunk)
             yield chunk
@@ -46,18 +47,25 @@ def _content(path: Path, size: int) -> Iterator[bytes]:
 
 def walk(path: Path, name: str = ".") -> Iterator[Member]:
     """The path and all that is below it. Links are not followed."""
-    if found := member(path, name):
-        is_folder = found.info.isdir()
-        yield found
-        for child in sorted(path.iterdir()) if is_folder else ():
-            yield from walk(child, child.name if name == "." else f"{name}/{child.name}")
+    found = member(path, name)
+    if found is None:
+        return
+    yield found
+    if found.info.isdir():
+        prefix = "" if name == "." else f"{name}/"
+        for child in sorted(path.iterdir()):
+            yield from walk(child, prefix + child.name)
 
 
 def unpack(members: Iterable[Member], top: Path, stop: Stop) -> None:
-    """Folders stay writable by their owner, so that they can be filled and removed."""
+    """Write members under a folder, in place of whatever is at their paths.
+
+    Folders stay writable by their owner, so that they can be filled and removed. This does not use
+    `tarfile.data_filter`, which would change permissions and refuse links to absolute paths.
+    """
     top.mkdir(parents=True, exist_ok=True)
     top = top.resolve()
-    checked = {top}
+    checked = {top}  # folders known to be inside, since resolving a path is slow
 
     def inside(name: str) -> Path:
         path = top / name
@@ -74,9 +82,10 @@ def unpack(members: Iterable[Member], top: Path, stop: Stop) -> None:
         if info.name == ".":
             continue
         path = inside(info.name)
-        if os.path.lexists(path) and not (info.isdir() and path.is_dir() and not path.is_symlink()):
+        both_are_folders = info.isdir() and path.is_dir() and not path.is_symlink()
+        if os.path.lexists(path) and not both_are_folders:
             remove(path)
-            checked.intersection_update({top})
+            checked.intersection_update({top})  # it may have been one of them
         if info.isdir():
             path.mkdir(exist_ok=True)
             path.chmod(info.mode & 0o777 | stat.S_IRWXU)
@@ -111,4 +120,5 @@ def _make_writable(path: Path) -> None:
 
 
 def size(path: Path) -> int:
+    """The bytes in a file, or in all the files of a tree."""
     return sum(found.info.size for found in walk(path))

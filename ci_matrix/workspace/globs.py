@@ -10,6 +10,8 @@ from ci_matrix.workspace.tars import parents
 
 
 class Glob:
+    """`*` stays within one part of a path, and `**` stands for any number of parts."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self._parts = [part for part in posixpath.normpath(text).split("/") if part != "."]
@@ -18,20 +20,25 @@ class Glob:
 
     def matches(self, name: str) -> bool:
         parts = name.split("/")
-        if name == "." or (parts[0] == ".git" and self.start == "."):
+        if name == ".":
             return False
-        return _leads(self._parts, parts)
+        if parts[0] == ".git" and self.start == ".":  # it is taken only if asked for by name
+            return False
+        return _matches_start(self._parts, parts)
 
 
-def _leads(pattern: Sequence[str], path: Sequence[str]) -> bool:
+def _matches_start(pattern: Sequence[str], path: Sequence[str]) -> bool:
+    """Whether the pattern matches the path, or a folder that the path is in."""
     if not pattern or not path:
         return not pattern
     if pattern[0] == "**":
-        return _leads(pattern[1:], path) or _leads(pattern, path[1:])
-    return fnmatchcase(path[0], pattern[0]) and _leads(pattern[1:], path[1:])
+        return _matches_start(pattern[1:], path) or _matches_start(pattern, path[1:])
+    return fnmatchcase(path[0], pattern[0]) and _matches_start(pattern[1:], path[1:])
 
 
 def starts(globs: Iterable[Glob]) -> list[str]:
     """The fewest paths that hold every match."""
     paths = {glob.start for glob in globs}
-    return ["."] if "." in paths else sorted(p for p in paths if paths.isdisjoint(parents(p)))
+    if "." in paths:
+        return ["."]
+    return sorted(path for path in paths if paths.isdisjoint(parents(path)))

@@ -32,18 +32,20 @@ class Matches:
     def __init__(self, reader: Reader, patterns: Sequence[str], stop: Stop) -> None:
         self._reader, self._stop = reader, stop
         self._globs = [Glob(pattern) for pattern in patterns]
-        self.unmatched = list(dict.fromkeys(patterns))  # true once the members have been read
+        self.unmatched = list(dict.fromkeys(patterns))  # final once the members have been read
 
     def members(self, hard_links: bool) -> Iterator[Member]:
+        """A hard link becomes a copy, unless `hard_links` is set and its target is picked too."""
         for start in starts(self._globs):
             files, copies = set(), []
             for member in self._stop.checking(tars.under(start, self._reader.read(start))):
                 info = member.info
-                if not (matching := [g.text for g in self._globs if g.matches(info.name)]):
+                matching = [glob.text for glob in self._globs if glob.matches(info.name)]
+                if not matching:
                     continue
                 self.unmatched = [text for text in self.unmatched if text not in matching]
                 if info.islnk() and not (hard_links and info.linkname in files):
-                    copies.append(info.name)  # its content went by under another name
+                    copies.append(info.name)  # the stream had its content under another name
                     continue
                 if info.isreg():
                     files.add(info.name)
@@ -53,7 +55,7 @@ class Matches:
 
 
 def keep_artifacts(reader: Reader, patterns: Sequence[str], archive: Path, stop: Stop) -> str:
-    """Gives the archive's digest."""
+    """Save what the patterns match as a tar, and return its digest."""
     matches = Matches(reader, patterns, stop)
     digest = tars.write(archive, matches.members(hard_links=True), stop)
     if matches.unmatched:
@@ -65,7 +67,7 @@ def keep_artifacts(reader: Reader, patterns: Sequence[str], archive: Path, stop:
 
 
 def keep_reports(matches: Matches, folder: Path, secrets: Sequence[str]) -> tuple[Path, ...]:
-    """Reports quote the output of tests, so they are masked like it."""
+    """Save reports under a folder. They quote what tests printed, so secrets are masked."""
     kept = []
     for info, content in matches.members(hard_links=False):
         name = PureWindowsPath(info.name)
@@ -87,7 +89,7 @@ def keep_cache(
     reports: Sequence[str],
     stop: Stop,
 ) -> bool:
-    """False if the job left no such folder."""
+    """Save a folder for the job's next run. False if the job left no such folder."""
     members = reader.read(folder)
     first = next(members, None)
     if first is None or not first.info.isdir():
@@ -102,7 +104,11 @@ def keep_cache(
 def _made_by_the_build(
     members: Iterator[Member], folder: str, sources: Sources, reports: Sequence[str]
 ) -> Iterator[Member]:
-    """A cached source would outlive its deletion, and a cached report stand in for a test run."""
+    """Leave out sources and reports.
+
+    A cached source would come back after it was deleted, and a cached report would look like the
+    result of tests that did not run.
+    """
     globs = [Glob(pattern) for pattern in reports]
 
     def is_git(path: str) -> bool:

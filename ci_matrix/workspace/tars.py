@@ -1,7 +1,6 @@
 """Files as a stream of tar members, so that no tree or file is ever whole in memory."""
 
 import hashlib
-import os
 import posixpath
 import tarfile
 import time
@@ -12,6 +11,7 @@ from tarfile import TarInfo
 from typing import IO, NamedTuple
 
 from ci_matrix.cancellation import Stop
+from ci_matrix.files import atomic_writer
 
 CHUNK = 256 * 1024
 END = bytes(2 * tarfile.BLOCKSIZE)
@@ -45,7 +45,10 @@ def parents(name: str) -> list[str]:
 
 
 def with_parents(members: Iterable[Member]) -> Iterator[Member]:
-    """Each folder is made before it is filled, so that no link in its place is followed."""
+    """The members, each after the folders that hold it.
+
+    Unpacking a folder replaces a link that is in its place, so nothing is written through one.
+    """
     made = {"."}
     for member in members:
         name = member.info.name
@@ -59,6 +62,7 @@ def with_parents(members: Iterable[Member]) -> Iterator[Member]:
 
 
 def under(top: str, members: Iterable[Member]) -> Iterator[Member]:
+    """The members, moved into a folder."""
     for member in members:
         info = member.info
         info.name = posixpath.normpath(f"{top}/{info.name}")
@@ -73,26 +77,38 @@ def chunks(stream: IO[bytes]) -> Iterator[bytes]:
 
 def encode(members: Iterable[Member], owner: tuple[int, int] = (0, 0)) -> Iterator[bytes]:
     """A tar without its END, so that several can be joined."""
-    waiting = bytearray()
+    buffer = bytearray()  # sending each small piece by itself would be slow
+    for piece in _pieces(members, owner):
+        buffer += piece
+        if len(buffer) >= CHUNK:
+            yield bytes(buffer)
+            buffer.clear()
+    yield bytes(buffer)
+
+
+def _pieces(members: Iterable[Member], owner: tuple[int, int]) -> Iterator[bytes]:
     for info, content in members:
         info.uid, info.gid = owner
-        waiting += info.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
-        for chunk in content if info.size else [b""]:
-            waiting += chunk
-            if len(waiting) >= CHUNK:
-                yield bytes(waiting)
-                waiting.clear()
-        waiting += bytes(-info.size % tarfile.BLOCKSIZE)
-    yield bytes(waiting)
+        yield info.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
+        yield from content
+        yield bytes(-info.size % tarfile.BLOCKSIZE)
+
+
+def headers(tar: tarfile.TarFile) -> Iterator[TarInfo]:
+    """Like iterating over the tar, which would keep every header in memory."""
+    while info := tar.next():
+        tar.members.clear()  # type: ignore[attr-defined]
+        yield info
 
 
 def decode(stream: IO[bytes]) -> Iterator[Member]:
     """Files, folders and links. Devices and pipes are left behind."""
     with tarfile.open(fileobj=stream, mode="r|", bufsize=64 * 1024, encoding="utf-8") as tar:
-        while found := tar.next():
-            tar.members.clear()  # type: ignore[attr-defined]  # it would remember them all
+        for found in headers(tar):
             name, mode = posixpath.normpath(found.name), found.mode & 0o7777
-            if found.isreg() and (content := tar.extractfile(found)):
+            if found.isreg():
+                content = tar.extractfile(found)
+                assert content, "a regular file has some"
                 info = header(name, tarfile.REGTYPE, mode, found.mtime, found.size)
                 yield Member(info, chunks(content))
             elif found.isdir() or found.issym() or found.islnk():
@@ -108,16 +124,10 @@ def read(path: Path) -> Iterator[Member]:
 
 def write(path: Path, members: Iterable[Member], stop: Stop) -> str:
     """Write a tar whole or not at all, and give its digest."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     digest = hashlib.sha256()
-    try:
-        with draft.open("wb") as stream:
-            for chunk in stop.checking(encode(members)):
-                digest.update(chunk)
-                stream.write(chunk)
-            stream.write(END)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with atomic_writer(path, sync=False) as stream:
+        for chunk in stop.checking(encode(members)):
+            digest.update(chunk)
+            stream.write(chunk)
+        stream.write(END)
     return digest.hexdigest()
