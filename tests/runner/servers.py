@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from tests.conftest import unavailable
+from tests.conftest import missing, unavailable
 from tests.runner.workbench import Workbench, eventually
 
 TINY_IMAGE = "localhost/tiny:1"
@@ -65,7 +65,7 @@ rootlesskit --copy-up=/run --propagation=rslave dockerd --rootless {_DOCKERD}"""
 
 def program(name):
     found = shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")
-    return found or unavailable(f"{name} is not installed; see scripts/debian-test-packages.txt")
+    return found or missing(name)
 
 
 def root_file_system(*programs):
