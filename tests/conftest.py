@@ -22,9 +22,11 @@ DEBIAN_PACKAGES = {
     "htpasswd": "apache2-utils",
     "newuidmap": "uidmap",
     "ninja": "ninja-build",
+    "setpriv": "util-linux",
     "ssh": "openssh-client",
     "ssh-keygen": "openssh-client",
     "sshd": "openssh-server",
+    "unshare": "util-linux",
 }
 
 settings.register_profile(
