@@ -9,10 +9,13 @@ import click
 from ci_matrix.cli.display.output import note
 from ci_matrix.cli.options import Command
 from ci_matrix.errors import UsageError
+from ci_matrix.providers import registry
 
 if TYPE_CHECKING:
     from ci_matrix.matrix.plan import Plan
-    from ci_matrix.remote.connect import Connections
+    from ci_matrix.remote.client import Client
+    from ci_matrix.remote.connection import Connection
+    from ci_matrix.remote.target import Target
     from ci_matrix.report.evidence import Evidence
     from ci_matrix.report.model import Report
 
@@ -22,6 +25,8 @@ comment_option = click.option(
 
 
 class Remote(NamedTuple):
+    """The options that name a run on a provider."""
+
     pr: int | None = None
     commit: str | None = None
     pipeline: str | None = None
@@ -35,46 +40,43 @@ class Remote(NamedTuple):
         if comment and (not self.pr or self.pipeline):
             raise UsageError("--comment is about a whole pull request; pass --pr N, no --pipeline")
 
-    def evidence(self, plan: "Plan") -> "Evidence":
-        from ci_matrix.remote import target
-        from ci_matrix.remote.fetch import Fetched
-        from ci_matrix.report.evidence import Evidence
+    def find(self, plan: "Plan") -> tuple["Client", "Target"]:
+        """The provider's client, and the pull request or commit."""
+        from ci_matrix.remote.target import Revision
 
-        connections = connect(plan, self.repo)
-        service = connections.service(self.provider)
-        found = Fetched(
-            plan, service, target.find(connections, self.pr, self.commit), self.pipeline
-        )
-        return Evidence(
-            head=found.head,
-            earlier=found.earlier,
-            bases=found.bases,
-            base_error=found.base_error,
-            warnings=found.warnings,
-            urls=found.urls,
-            plan=plan,
-            patch=found.patch,
-        )
+        connection = connect(plan, self.repo)
+        client = registry.choose(plan, self.provider).client(connection)
+        if self.pr:
+            return client, registry.code_host(connection).pull_request(self.pr)
+        return client, Revision(connection, self.commit or "HEAD")
+
+    def evidence(self, plan: "Plan") -> "Evidence":
+        from ci_matrix.remote.fetch import fetch_evidence
+
+        client, target = self.find(plan)
+        return fetch_evidence(plan, client, target, self.pipeline)
 
     def post(self, plan: "Plan", report: "Report") -> None:
-        from ci_matrix.providers.github.api import comment
+        """Keeps the report in a comment on the pull request."""
         from ci_matrix.report.formats.markdown import to_markdown
 
         assert self.pr
-        connections = connect(plan, self.repo)
-        provider, text = connections.provider(self.provider), to_markdown(report, comment.ROOM)
-        done = comment.keep(connections.github, self.pr, provider, text, connections.login)
+        host = registry.code_host(connect(plan, self.repo))
+        text = to_markdown(report, host.max_report_bytes)
+        done = host.keep_comment(self.pr, registry.choose(plan, self.provider).name, text)
         note([f"{done} the comment on pull request {self.pr}"])
 
 
 def provider_options(command: Command) -> Command:
-    providers = click.Choice(["github", "circleci"])
+    names = registry.names()
     command = click.option("--repo", metavar="OWNER/NAME", help="Not the git remote's.")(command)
-    return click.option("--provider", type=providers, help="[default: github, if used]")(command)
+    return click.option(
+        "--provider", type=click.Choice(names), help=f"[default: {names[0]}, if used]"
+    )(command)
 
 
 def pass_remote(command: Command) -> Command:
-    """Hands the command `remote`."""
+    """Adds the options of `Remote`, and passes them to the command as `remote`."""
 
     @click.option("--pr", type=click.IntRange(1), metavar="N", help="This pull request's run.")
     @click.option("--commit", metavar="REV", help="This commit's runs on the provider.")
@@ -90,7 +92,8 @@ def pass_remote(command: Command) -> Command:
     return wrapper
 
 
-def connect(plan: "Plan", repo: str | None = None) -> "Connections":
-    from ci_matrix.remote.connect import Connections
+def connect(plan: "Plan", repo: str | None = None) -> "Connection":
+    from ci_matrix.remote.connection import Connection
 
-    return Connections(plan, os.environ, lambda message: note([message]), repo or "")
+    repo = repo or os.environ.get(registry.REPOSITORY_VARIABLE, "")
+    return Connection(plan, os.environ, lambda message: note([message]), repo)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from ci_matrix.errors import BadFileError, Location, Problem
+from ci_matrix.errors import BadFileError, Location, Problem, UsageError
 from ci_matrix.files import STATE_FOLDER
 from ci_matrix.text import printable
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from ci_matrix.matrix.plan import Plan
     from ci_matrix.providers.graph import Graph
     from ci_matrix.providers.templating import Templates
+    from ci_matrix.remote.client import Client
+    from ci_matrix.remote.connection import Connection
 
 
 class Folders(NamedTuple):
@@ -71,7 +73,6 @@ class Provider(Protocol):
     """
 
     name: str  # its key under `providers`, and the folder of its templates
-    title: str  # its name in help texts
     generated_files: tuple[str, ...]  # globs that match every file that it may generate
     # What else a user can do with a hand-written file that is in the way of a generated one.
     hand_written_advice: str = ""
@@ -81,6 +82,14 @@ class Provider(Protocol):
 
     def read_event(self, environment: Mapping[str, str]) -> Event | None:
         """None unless these are the variables of a job on this provider."""
+
+    def client(self, connection: Connection) -> Client:
+        """Its API, for `report`, `retest` and `submit`."""
+        raise UsageError(f"ci-matrix cannot reach the API of {self.name}; use its own pages")
+
+    def example_runner(self, name: str) -> str:
+        """YAML for a runner of this name, for the error that says how to add one."""
+        return "none"
 
     def escape(self, text: str) -> str:
         """Keeps a user's text from being read as the provider's own syntax."""

@@ -1,15 +1,28 @@
 """Finds providers by name, and imports each only when it is asked for."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from ci_matrix.providers.provider import Event, LogFormat, Provider
+
+if TYPE_CHECKING:
+    from ci_matrix.matrix.plan import Plan
+    from ci_matrix.remote.connection import Connection
+    from ci_matrix.remote.target import CodeHost
 
 # Each package defines PROVIDER. Where a command must choose one, it prefers the earlier.
 PACKAGES = {
     "github": "ci_matrix.providers.github",
     "circleci": "ci_matrix.providers.circleci",
 }
+
+# Pull requests live here whichever provider tests them. Its jobs set these variables.
+CODE_HOST = "github"
+REPOSITORY_VARIABLE = "GITHUB_REPOSITORY"
+EVENT_FILE_VARIABLE = "GITHUB_EVENT_PATH"
 
 
 def names() -> list[str]:
@@ -23,6 +36,20 @@ def get(name: str) -> Provider:
 
 def all_providers() -> list[Provider]:
     return [get(name) for name in PACKAGES]
+
+
+def choose(plan: Plan, name: str | None) -> Provider:
+    """The one that the user named, or else the first that the project uses."""
+    if name:
+        return get(name)
+    used = [candidate for candidate in PACKAGES if candidate in plan.providers]
+    return get((used or names())[0])
+
+
+def code_host(connection: Connection) -> CodeHost:
+    from ci_matrix.providers.github.api.code_host import GitHubHost
+
+    return GitHubHost(connection)
 
 
 def current_event(environment: Mapping[str, str]) -> Event:

@@ -13,8 +13,7 @@ from typing import NamedTuple
 from ci_matrix.files import DOWNLOADS, state_folder
 from ci_matrix.records.run import JobRecord
 from ci_matrix.remote import results
-from ci_matrix.remote.errors import ServiceError
-from ci_matrix.remote.service import RemoteJob, Service
+from ci_matrix.remote.client import ApiError, Client, RemoteJob
 
 LOG = "provider.log"
 MAX_LOG = 2**30
@@ -22,17 +21,19 @@ KEPT_SECONDS = 7 * 24 * 3600
 
 
 class Download(NamedTuple):
-    claim: JobRecord | None = None
+    record: JobRecord | None = None  # from the results that the job uploaded
     log: Path | None = None  # the provider's, for a failed job that left no usable results
     problem: str = ""
 
 
 class Downloads:
-    def __init__(self, root: Path, service: Service) -> None:
-        self._service = service
+    """A cache of downloads in the state folder. Opening it removes old entries."""
+
+    def __init__(self, root: Path, client: Client) -> None:
+        self._client = client
         self._folder = state_folder(root) / DOWNLOADS
         self._folder.mkdir(exist_ok=True)
-        self.no_log = self._folder / "no.log"
+        self.no_log = self._folder / "no.log"  # an empty file, for jobs whose log we lack
         for path in self._folder.iterdir():
             with suppress(OSError):
                 if path.stat().st_mtime < time.time() - KEPT_SECONDS:
@@ -40,27 +41,35 @@ class Downloads:
         self.no_log.touch()
 
     def fetch(self, job: RemoteJob) -> Download:
-        """Never fails: one job's loss is no reason to go without the rest."""
+        """The job's results, or else its log. A failure is returned, so the other jobs go on."""
         problem = ""
         try:
-            if folder := self._kept(job, "results", self._copy_results):
-                return Download(claim=results.claim(job, folder))
-        except ServiceError as error:
+            folder = self._cached(job, "results", self._copy_results)
+            if folder:
+                return Download(record=results.load_record(job, folder))
+        except ApiError as error:
             problem = f"its results were not used: {error}"
         if not job.failed:
             return Download(problem=problem or "it left no results, or they have expired")
         try:
-            folder = self._kept(job, "log", self._copy_log)
-        except ServiceError as error:
-            gone = error.status in (404, 410)
-            return Download(problem="its log has expired" if gone else f"no log: {error}")
-        return Download(log=folder and folder / LOG, problem=problem if folder else "it has no log")
+            folder = self._cached(job, "log", self._copy_log)
+        except ApiError as error:
+            if error.status in (404, 410):
+                return Download(problem="its log has expired")
+            return Download(problem=f"no log: {error}")
+        if folder is None:
+            return Download(problem="it has no log")
+        return Download(log=folder / LOG, problem=problem)
 
-    def _kept(
+    def _cached(
         self, job: RemoteJob, kind: str, fill: Callable[[RemoteJob, Path, Path], bool]
     ) -> Path | None:
-        """A folder appears whole or not at all, and its name owes nothing to the job's."""
-        key = f"{self._service.address} {job.id} {job.ended} {kind}"
+        """The folder of one download, which `fill` writes on a miss; None if there is nothing.
+
+        It is renamed into place, so half a download is never used. Its name is a hash, since a
+        pull request chooses the job's name.
+        """
+        key = f"{self._client.address} {job.id} {job.ended} {kind}"
         folder = self._folder / hashlib.sha256(key.encode()).hexdigest()[:16]
         if not folder.exists():
             with tempfile.TemporaryDirectory(dir=self._folder) as name:
@@ -69,13 +78,14 @@ class Downloads:
                     return None
                 with suppress(OSError):  # another process was quicker
                     draft.rename(folder)
-        os.utime(folder)
+        os.utime(folder)  # it expires a week after its last use
         return folder
 
     def _copy_results(self, job: RemoteJob, folder: Path, scratch: Path) -> bool:
-        if read := self._service.results(job, scratch):
+        read = self._client.results(job, scratch)
+        if read:
             results.copy(read, job, folder)
         return read is not None
 
     def _copy_log(self, job: RemoteJob, folder: Path, scratch: Path) -> bool:
-        return results.save(self._service.log(job), folder / LOG, MAX_LOG) > 0
+        return results.save(self._client.log(job), folder / LOG, MAX_LOG) > 0

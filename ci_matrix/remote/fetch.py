@@ -1,64 +1,84 @@
-"""All the runs that a report on a pull request or commit needs, with their logs on disk."""
+"""Fetches what a report on a pull request or a commit needs: its runs, their logs and its bases."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from multiprocessing.pool import ThreadPool
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from ci_matrix.errors import abridge
 from ci_matrix.matrix.plan import Plan
-from ci_matrix.records.run import RunRecord, Status
+from ci_matrix.records.run import JobRecord, RunRecord, Status
+from ci_matrix.remote.client import MAX_TEXT, ApiError, Client, Commit, RemoteJob, RemoteRun
 from ci_matrix.remote.downloads import Download, Downloads
-from ci_matrix.remote.errors import ServiceError
-from ci_matrix.remote.latest_runs import is_manual, split, standing
-from ci_matrix.remote.recording import job_record, run_record
-from ci_matrix.remote.service import Commit, RemoteJob, RemoteRun, Service
+from ci_matrix.remote.latest_runs import Runs, find_runs, is_manual, split_runs
 from ci_matrix.remote.target import Target
-from ci_matrix.remote.visible_jobs import shown_jobs
+from ci_matrix.remote.visible_jobs import visible_jobs
+from ci_matrix.report.evidence import Evidence
+from ci_matrix.text import printable
 
 PARALLEL_DOWNLOADS = 4
 OLDER_COMMITS = 10  # how far back along trunk a run still serves as a base
 _WORST_FIRST = (
-    *(Status.FAILED, Status.TIMED_OUT, Status.ERROR),
-    *(Status.CANCELLED, None, Status.SKIPPED, Status.PASSED),
+    Status.FAILED,
+    Status.TIMED_OUT,
+    Status.ERROR,
+    Status.CANCELLED,
+    None,
+    Status.SKIPPED,
+    Status.PASSED,
 )
 
 
-class Fetched:
-    """Only the head is essential. What goes wrong with the rest becomes a warning."""
+def fetch_evidence(plan: Plan, client: Client, target: Target, pipeline: str | None) -> Evidence:
+    """Only the target's own runs are essential. Any other failure becomes a warning."""
+    runs = find_runs(plan, client, target, pipeline)
+    return _Fetcher(plan, client, target).evidence(runs)
 
-    def __init__(self, plan: Plan, service: Service, target: Target, pipeline: str | None) -> None:
-        self._plan, self._service, self._target = plan, service, target
-        current, earlier = standing(plan, service, target, pipeline)
-        self._downloads = Downloads(plan.root, service)
-        self._problems: dict[str, list[str]] = defaultdict(list)
-        self._source = self._worst(current)
-        self.urls = {job.name: job.url for job in self._source}
-        self.head = self._record(current, self._source, self._has_more_to_tell)
-        self.earlier = list(self._same_code([*current, *earlier]))
-        self.bases: list[RunRecord] = []
-        self.base_error = ""
-        self.patch: str | None = None
-        self._broken = {job.name for job in self.head.jobs if job.status.broke}
-        self._covered = {job.name for job in self.head.jobs if job.coverage}
-        if self._broken or self._covered:
-            self._find_bases()
-        if self._covered:
-            self._find_patch()
 
-    @property
-    def warnings(self) -> list[str]:
-        return [f"{abridge(names)}: {problem}" for problem, names in self._problems.items()]
+class _Fetcher:
+    def __init__(self, plan: Plan, client: Client, target: Target) -> None:
+        self._plan = plan
+        self._client = client
+        self._target = target
+        self._downloads = Downloads(plan.root, client)
+        self._problems: dict[str, list[str]] = defaultdict(list)  # each with the jobs that it hit
+        self._bases: list[RunRecord] = []
 
-    def _worst(self, runs: Iterable[RemoteRun]) -> dict[RemoteJob, RemoteRun]:
-        """Where several pipelines have a job, one that passed it hides nothing."""
-        found = [(j, run) for run in runs for j in shown_jobs(self._plan, self._service.name, run)]
+    def evidence(self, runs: Runs) -> Evidence:
+        jobs = self._worst_jobs(runs.latest)
+        head = self._record(runs.latest, jobs, self._is_worth_downloading)
+        earlier = list(self._other_attempts(jobs, [*runs.latest, *runs.earlier]))
+        base_error = ""
+        if any(job.status.broke or job.coverage for job in head.jobs):
+            base_error = self._fetch_bases(head)
+        patch = None
+        if any(job.coverage for job in head.jobs):
+            patch = self._fetch_patch()
+        return Evidence(
+            head=head,
+            earlier=earlier,
+            bases=self._bases,
+            base_error=base_error,
+            warnings=[f"{abridge(names)}: {problem}" for problem, names in self._problems.items()],
+            urls={job.name: job.url for job in jobs},
+            plan=self._plan,
+            patch=patch,
+        )
+
+    def _worst_jobs(self, runs: Iterable[RemoteRun]) -> dict[RemoteJob, RemoteRun]:
+        """Each job's worst result and its run, so that a pass in one pipeline hides no failure."""
+        found = []
+        for run in runs:
+            found += [(job, run) for job in visible_jobs(self._plan, self._client.name, run)]
         worst: dict[str, tuple[RemoteJob, RemoteRun]] = {}
         for job, run in sorted(found, key=lambda pair: _WORST_FIRST.index(pair[0].status)):
             worst.setdefault(job.name, (job, run))
         return dict(worst.values())
 
-    def _has_more_to_tell(self, job: RemoteJob) -> bool:
-        """Each download counts against the rate limit."""
+    def _is_worth_downloading(self, job: RemoteJob) -> bool:
+        """Downloads count against the rate limit. A pass can add only coverage or a flaky try."""
         if job.status is not Status.PASSED:
             return bool(job.status and job.status.broke)
         known = self._plan.jobs.get(job.name)
@@ -69,63 +89,137 @@ class Fetched:
         runs: Sequence[RemoteRun],
         jobs: Iterable[RemoteJob],
         is_wanted: Callable[[RemoteJob], bool],
-        where: str = "",
+        warning_prefix: str = "",
     ) -> RunRecord:
+        """One record of these jobs, with the results or logs of those that are wanted."""
         jobs = list(jobs)
         wanted = [job for job in jobs if job.id and is_wanted(job)]
         with ThreadPool(PARALLEL_DOWNLOADS) as pool:  # unlike an executor, it lets Ctrl-C through
             downloads = dict(zip(wanted, pool.imap(self._downloads.fetch, wanted), strict=True))
-        for job, download in downloads.items():
+        records = {}
+        for job in jobs:
+            download = downloads.get(job, Download())
             if download.problem:
-                self._problems[where + download.problem].append(job.name)
-        no_log = self._downloads.no_log
-        records = {j: job_record(self._plan, j, downloads.get(j, Download()), no_log) for j in jobs}
-        return run_record(runs, records)
+                self._problems[warning_prefix + download.problem].append(job.name)
+            records[job] = _job_record(self._plan, job, download, self._downloads.no_log)
+        return _run_record(runs, records)
 
-    def _same_code(self, runs: Iterable[RemoteRun]) -> Iterator[RunRecord]:
-        """Two runs of a pull request may have been merged with different bases."""
-        sources = {job.name: run for job, run in self._source.items()}
+    def _other_attempts(
+        self, reported: Mapping[RemoteJob, RemoteRun], runs: Iterable[RemoteRun]
+    ) -> Iterator[RunRecord]:
+        """The reported jobs' other results on the same code, which can prove a job flaky."""
+        sources = {job.name: run for job, run in reported.items()}
 
-        def compares(run: RemoteRun, source: RemoteRun) -> bool:
-            merged = self._service.tests_merge and (run.for_pull_request or source.for_pull_request)
-            return run is not source and (run.series == source.series or not merged)
+        def tested_same_code(run: RemoteRun, source: RemoteRun | None) -> bool:
+            if source is None or run is source:
+                return False
+            # Two runs of a pull request may have been merged with different bases.
+            merged = self._client.tests_merge and (run.for_pull_request or source.for_pull_request)
+            return run.series == source.series or not merged
 
         for run in runs:
-            jobs = [j for j in run.jobs if j.name in sources and compares(run, sources[j.name])]
+            jobs = [job for job in run.jobs if tested_same_code(run, sources.get(job.name))]
             if jobs:
-                yield self._record([run], jobs, lambda job: False)
+                yield self._record([run], jobs, is_wanted=lambda job: False)
 
-    def _find_bases(self) -> None:
+    def _fetch_bases(self, head: RunRecord) -> str:
+        """Returns why failures cannot be compared with the base, if they cannot."""
+        problem = ""
         try:
-            bases = self._target.bases(self._service.tests_merge)
-            for own in bases[:-1]:
-                if not self._add_base(own):  # trunk alone would blame us for the stack below
-                    self.base_error = f"its base, {own.branch}, has no finished run"
-            for trunk in bases[-1:]:
-                if not self._add_base(trunk):
-                    older = self._target.ancestors(trunk.sha, OLDER_COMMITS)
-                    any(self._add_base(Commit(sha, trunk.branch)) for sha in older)
-        except ServiceError as error:
-            self.base_error = f"the base could not be looked up: {error}"
+            bases = self._target.bases(self._client.tests_merge)
+            if not bases:
+                return ""
+            *stacked, trunk = bases
+            for base in stacked:
+                # Compared with trunk alone, failures from lower in the stack would look new.
+                if not self._add_base(base, head):
+                    problem = f"its base, {base.branch}, has no finished run"
+            if not self._add_base(trunk, head):
+                for sha in self._target.ancestors(trunk.sha, OLDER_COMMITS):
+                    if self._add_base(Commit(sha, trunk.branch), head):
+                        break
+        except ApiError as error:
+            return f"the base could not be looked up: {error}"
+        return problem
 
-    def _add_base(self, commit: Commit) -> bool:
-        """Whether a whole pipeline has run to its end there."""
+    def _add_base(self, commit: Commit, head: RunRecord) -> bool:
+        """Records a base's runs. Returns whether a whole pipeline ran to its end there."""
+        broken = {job.name for job in head.jobs if job.status.broke}
+        with_coverage = {job.name for job in head.jobs if job.coverage}
 
         def is_wanted(job: RemoteJob) -> bool:
-            names = self._broken if job.status and job.status.broke else self._covered
-            return job.name in names and self._has_more_to_tell(job)
+            if job.status and job.status.broke:
+                return job.name in broken
+            return job.name in with_coverage and self._is_worth_downloading(job)
 
-        runs = split(self._plan, self._service.runs(commit)).current
+        runs = split_runs(self._plan, self._client.runs(commit)).latest
         if runs:
-            where = f"on the base {commit.sha[:7]}, "
-            self.bases.append(self._record(runs, self._worst(runs), is_wanted, where))
+            prefix = f"on the base {commit.sha[:7]}, "
+            self._bases.append(self._record(runs, self._worst_jobs(runs), is_wanted, prefix))
         ended = (run for run in runs if run.status in (Status.PASSED, Status.FAILED))
         return any(not is_manual(self._plan, run) for run in ended)
 
-    def _find_patch(self) -> None:
+    def _fetch_patch(self) -> str | None:
         try:
             diff = self._target.diff()
-        except ServiceError as error:
+        except ApiError as error:
             self._problems[f"its diff could not be read: {error}"].append(self._target.title)
-        else:
-            self.patch = None if diff is None else diff.decode(errors="replace")
+            return None
+        return None if diff is None else diff.decode(errors="replace")
+
+
+def _run_record(runs: Sequence[RemoteRun], jobs: Mapping[RemoteJob, JobRecord]) -> RunRecord:
+    """One record for several runs of one commit."""
+    starts = [job.started for job in jobs if job.started] or [run.started for run in runs]
+    end = max([*starts, *(job.ended for job in jobs if job.ended)])
+    return RunRecord(
+        id=printable(abridge(run.id for run in runs), MAX_TEXT),
+        started=min(starts),
+        seconds=(end - min(starts)).total_seconds(),
+        commit=runs[0].commit.sha,
+        branch=runs[0].commit.branch,
+        pipeline=", ".join(dict.fromkeys(run.pipeline for run in runs)),
+        finished=all(run.status is not None for run in runs),
+        interrupted=any(run.status is Status.CANCELLED for run in runs),
+        jobs=tuple(jobs.values()),
+    )
+
+
+def _job_record(plan: Plan, job: RemoteJob, download: Download, no_log: Path) -> JobRecord:
+    """The provider says how a job ended, the plan what it is, and its own record the details."""
+    status = job.status or Status.SKIPPED
+    record = download.record or JobRecord(
+        name=job.name,
+        config=job.name,
+        matrix="",
+        key="",
+        status=status,
+        reason=job.reason,
+        log=download.log or no_log,
+    )
+    if status is Status.FAILED:
+        status = record.status  # an untrusted record may only say which kind of failure it was
+    seconds = 0.0
+    if job.started and job.ended:
+        seconds = max((job.ended - job.started).total_seconds(), 0)
+    record = replace(
+        record,
+        status=status,
+        reason=printable(record.reason, 500),
+        flaky=record.flaky and status.succeeded,
+        unstable=False,  # a job must not be able to excuse its own failure
+        disabled=False,
+        started=None if job.status is Status.SKIPPED else job.started,
+        seconds=seconds,
+    )
+    known = plan.jobs.get(job.name)
+    if known is None:
+        return record
+    return replace(
+        record,
+        config=known.config,
+        matrix=known.matrix,
+        key=known.key,
+        axes=known.axes,
+        unstable=known.unstable,
+    )

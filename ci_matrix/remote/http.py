@@ -1,66 +1,107 @@
-"""Requests to one service. Its token goes to no other host, and into no message."""
+"""Requests to one API, with retries. Its token goes to no other host, and into no message."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from time import monotonic, sleep
-from typing import TypeAlias, TypeVar
+from email.utils import parsedate_to_datetime
+from time import monotonic, sleep, time
+from typing import Any, Self, TypeAlias, TypeVar
 from urllib.parse import urlencode, urljoin, urlsplit
 
 import msgspec
 import requests
-from urllib3.exceptions import HTTPError
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
+from urllib3.exceptions import HTTPError, ReadTimeoutError
 
-from ci_matrix.remote.errors import ServiceError
-from ci_matrix.remote.limits import rate_limit_wait
+from ci_matrix.remote.client import ApiError
 
 T = TypeVar("T")
 Notify: TypeAlias = Callable[[str], None]
 
 TRIES = 3
 MAX_REDIRECTS = 5
-MAX_WAIT = 180  # seconds for a rate limit to lift; beyond that, we say when to come back
+DEFAULT_WAIT = 60  # seconds for a rate limit to lift, when the server names no time
+MAX_WAIT = 180  # beyond that, we stop and say when to come back
+WRITE_INTERVAL = 1  # seconds between writes; faster ones trip providers' abuse limits
 MAX_JSON = 64 * 2**20
-BODY_TIMEOUTS = 20  # a whole body may take this many times the time-out
+BODY_TIMEOUTS = 20  # a whole body may take this many times the timeout
 
 
-class _Refusal(msgspec.Struct):
+@dataclass(frozen=True, kw_only=True)
+class Api:
+    """Where a provider's API is, and how to authenticate to it."""
+
+    name: str  # for messages
+    default_url: str
+    url_variable: str  # the environment variable that replaces `default_url`
+    token_variables: tuple[str, ...]  # the first that is set holds the token
+    token_header: tuple[str, str]  # its name, and what precedes the token
+    token_origins: tuple[str, ...] = ()  # others that get the token, with the default URL only
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+class _ErrorBody(msgspec.Struct):
     message: str = ""
 
 
-@dataclass(kw_only=True)
-class Http:
-    name: str
-    base: str
-    variable: str  # where the token comes from
-    token: str = field(repr=False)
-    token_header: tuple[str, str]  # its name, and what precedes the token
-    token_origins: tuple[str, ...] = ()  # besides the base's
-    headers: Mapping[str, str] = field(default_factory=dict)
-    timeout: float
-    notify: Notify
+class _Retry(Retry):
+    def sleep(self, response: object = None) -> None:
+        """Waits 1 s, then 2 s. urllib3's own back-off would make the first retry at once."""
+        sleep(len(self.history))
 
-    def __post_init__(self) -> None:
-        self._session = requests.Session()
-        self._session.auth = lambda request: request  # or .netrc would replace the token
-        self._given_up: dict[str, str] = {}  # by origin, lest each of 200 logs wait in turn
+    def increment(self, *arguments: Any, **options: Any) -> Self:
+        retry = super().increment(*arguments, **options)
+        if options.get("response") is not None:
+            options["response"].close()  # or urllib3 reads the error page, however long it takes
+        return retry
+
+
+_RETRY_TEMPORARY_FAILURES = _Retry(
+    total=TRIES - 1,
+    allowed_methods=None,
+    status_forcelist=range(500, 600),
+    raise_on_status=False,
+    respect_retry_after_header=False,  # it cannot see all rate limits: `_rate_limit_wait` does
+)
+
+
+class Http:
+    """A session with one API. A `path` follows `base`, or is a whole URL that the API gave."""
+
+    def __init__(self, api: Api, base: str, token: str, timeout: float, notify: Notify) -> None:
+        self.base = base
+        self._api = api
+        self._token = token
+        self._timeout = timeout
+        self._notify = notify
+        self._retrying_session = _session(_RETRY_TEMPORARY_FAILURES)
+        self._post_session = _session(retries=0)  # a POST that failed may still have taken effect
+        # Why we gave up on an origin. Without this, each of 200 logs would wait for it in turn.
+        self._given_up: dict[str, str] = {}
         self._next_write = 0.0
+
+    def with_api(self, api: Api) -> "Http":
+        """A session with another version of the API, at the same URL and with the same token."""
+        return Http(api, self.base, self._token, self._timeout, self._notify)
 
     def get(self, path: str, kind: type[T], query: Mapping[str, object] | None = None) -> T:
         return self.parse(self.send("GET", path, query=query), kind)
 
     def download(self, path: str, query: Mapping[str, object] | None = None) -> Iterator[bytes]:
-        yield from self.chunks(self.send("GET", path, query=query))
+        yield from self._chunks(self.send("GET", path, query=query))
 
     def write(self, method: str, path: str, body: object = None) -> None:
-        if not self.token:
-            raise ServiceError(f"{self.name} allows this only with a token; set {self.variable}")
-        if (early := self._next_write - monotonic()) > 0:
-            sleep(early)
-        self._next_write = monotonic() + 1
+        if not self._token:
+            variable = self._api.token_variables[0]
+            raise ApiError(f"{self._api.name} allows this only with a token; set {variable}")
+        too_early = self._next_write - monotonic()
+        if too_early > 0:
+            sleep(too_early)
+        self._next_write = monotonic() + WRITE_INTERVAL
         response = self.send(method, path, body=body)
-        # A login page also answers 200, and then nothing was done.
+        # A login page also answers 200, so only JSON, or no body, shows that the API took it.
         self._decode(self.read(response, MAX_JSON).strip() or b"{}", object, response.url)
 
     def send(
@@ -71,110 +112,118 @@ class Http:
         body: object = None,
         headers: Mapping[str, str] | None = None,
     ) -> requests.Response:
-        """`path` follows the base, or is a whole URL that the service gave."""
+        """Follows redirects itself, since requests would carry a custom token header anywhere."""
         url = path if path.startswith(("http://", "https://")) else self.base + path
-        url += f"?{urlencode(query)}" if query else ""
-        start = _origin(url)
-        trusted = self._gets_token(start)
+        if query:
+            url += f"?{urlencode(query)}"
+        first_origin = _origin(url)
+        trusted = self._gets_token(first_origin)
         for _ in range(MAX_REDIRECTS + 1):
-            trusted = trusted and _origin(url) == start
+            # Once another host has chosen the URL, the token stays behind, even on the way back.
+            trusted = trusted and _origin(url) == first_origin
             if self.base.startswith("https:") and not url.startswith("https:"):
-                raise ServiceError(f"{self.name} points to {_origin(url)}, which is not https")
-            sent = {"User-Agent": "ci-matrix", **self.headers, **(headers or {})}
-            if trusted and self.token:
-                sent[self.token_header[0]] = self.token_header[1] + self.token
-            response = self._patiently(method, url, body, sent)
+                raise ApiError(f"{self._api.name} points to {_origin(url)}, which is not https")
+            sent = {"User-Agent": "ci-matrix", **self._api.headers, **(headers or {})}
+            if trusted and self._token:
+                header, prefix = self._api.token_header
+                sent[header] = prefix + self._token
+            response = self._request(method, url, body, sent)
             if not response.is_redirect:
                 return response
             response.close()
             url = urljoin(url, response.headers["location"])
-        raise ServiceError(f"{self.name} redirects without end; check its URL, {self.base}")
+        raise ApiError(f"{self._api.name} redirects without end; check its URL, {self.base}")
 
     def parse(self, response: requests.Response, kind: type[T]) -> T:
         return self._decode(self.read(response, MAX_JSON), kind, response.url)
+
+    def read(self, response: requests.Response, limit: int) -> bytes:
+        data = bytearray()
+        for chunk in self._chunks(response):
+            data += chunk
+            if len(data) > limit:
+                raise self._error(f"{_without_query(response.url)} is over {limit:,} bytes")
+        return bytes(data)
 
     def _decode(self, data: bytes, kind: type[T], url: str) -> T:
         try:
             return msgspec.json.decode(data, type=kind)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            what = f"{_where(url)} is not what {self.name}'s API sends ({error})"
+            what = f"{_without_query(url)} is not what {self._api.name}'s API sends ({error})"
             raise self._error(f"{what}; check the URL, {self.base}") from None
 
-    def read(self, response: requests.Response, most: int) -> bytes:
-        data = bytearray()
-        for chunk in self.chunks(response):
-            data += chunk
-            if len(data) > most:
-                raise self._error(f"{_where(response.url)} is over {most:,} bytes")
-        return bytes(data)
-
-    def chunks(self, response: requests.Response) -> Iterator[bytes]:
-        deadline = monotonic() + self.timeout * BODY_TIMEOUTS
+    def _chunks(self, response: requests.Response) -> Iterator[bytes]:
+        deadline = monotonic() + self._timeout * BODY_TIMEOUTS
         with response, suppress(HTTPError, OSError):
-            while monotonic() < deadline:  # read1 returns what has come, however little
-                if not (chunk := response.raw.read1(2**16, decode_content=True)):
+            while monotonic() < deadline:
+                # read1 returns what has arrived, so a slow trickle cannot outlast the deadline.
+                chunk = response.raw.read1(2**16, decode_content=True)
+                if not chunk:
                     return
                 yield chunk
-        raise self._error(f"{_where(response.url)} stalled or broke off; try again")
+        raise self._error(f"{_without_query(response.url)} stalled or broke off; try again")
 
     def _gets_token(self, origin: str) -> bool:
-        return origin in (_origin(self.base), *self.token_origins)
+        if self.base == self._api.default_url and origin in self._api.token_origins:
+            return True
+        return origin == _origin(self.base)
 
-    def _patiently(
+    def _request(
         self, method: str, url: str, body: object, headers: Mapping[str, str]
     ) -> requests.Response:
-        """Waits out rate limits and passing faults."""
-        origin, tries = _origin(url), 0
+        """One request, repeated once a rate limit has lifted. Raises ApiError unless it worked."""
+        session = self._post_session if method == "POST" else self._retrying_session
+        origin = _origin(url)
+        tries = 0
         while origin not in self._given_up:
             tries += 1
-            may_repeat = tries < TRIES and method != "POST"  # which may have taken effect
             try:
-                response = self._session.request(
+                response = session.request(
                     method,
                     url,
                     json=body,
                     headers=headers,
-                    timeout=self.timeout,
+                    timeout=self._timeout,
                     allow_redirects=False,
                     stream=True,
                 )
             except (requests.RequestException, ValueError) as error:
-                if may_repeat:
-                    sleep(tries)
-                else:
-                    self._given_up[origin] = f"{origin} {self._fault(error)}"
-                continue
-            if (status := response.status_code) < 400:
+                self._given_up[origin] = f"{origin} {self._describe_failure(error)}"
+                break
+            status = response.status_code
+            if status < 400:
                 return response
-            message = self._message(response)
-            wait = rate_limit_wait(status, response.headers, message, tries)
-            if wait is not None:
-                self._wait(origin, wait, tries)
-            elif status >= 500 and may_repeat:
-                sleep(tries)
+            message = self._error_message(response)
+            wait = _rate_limit_wait(status, response.headers, message, tries)
+            if wait is None:
+                what = f"answered {status} ({message}) to {method} {_without_query(url)}"
+                advice = self._advice(method, origin, status)
+                raise self._error(f"{self._api.name} {what}{advice}", status)
+            if wait > MAX_WAIT or tries == TRIES:
+                self._given_up[origin] = self._describe_rate_limit(wait)
             else:
-                what = f"{self.name} answered {status} ({message}) to {method} {_where(url)}"
-                raise self._error(what + self._advice(method, origin, status), status)
+                self._notify(f"waiting {wait:.0f} s for {self._api.name}'s rate limit")
+                sleep(wait)
         raise self._error(self._given_up[origin])
 
-    def _wait(self, origin: str, seconds: float, tries: int) -> None:
-        if seconds <= MAX_WAIT and tries < TRIES:
-            self.notify(f"waiting {seconds:.0f} s for {self.name}'s rate limit")
-            sleep(seconds)
-            return
-        advice = f"try again in {max(math.ceil(seconds / 60), 1)} min"
-        higher = "" if self.token else f", or set {self.variable} for a higher one"
-        self._given_up[origin] = f"{self.name}'s rate limit is used up; {advice}{higher}"
-
-    def _message(self, response: requests.Response) -> str:
-        with suppress(ServiceError, ValueError):
-            return msgspec.json.decode(self.read(response, 2**16), type=_Refusal).message
+    def _error_message(self, response: requests.Response) -> str:
+        with suppress(ApiError, ValueError):
+            return msgspec.json.decode(self.read(response, 2**16), type=_ErrorBody).message
         return response.reason
 
-    def _fault(self, error: Exception) -> str:
-        """The library's own words would show signed URLs."""
-        if isinstance(error, requests.Timeout):
-            return f"gave no answer in {self.timeout:g} s; try again, or raise CI_MATRIX_TIMEOUT"
+    def _describe_rate_limit(self, seconds: float) -> str:
+        minutes = max(math.ceil(seconds / 60), 1)
+        message = f"{self._api.name}'s rate limit is used up; try again in {minutes} min"
+        if not self._token:
+            message += f", or set {self._api.token_variables[0]} for a higher one"
+        return message
+
+    def _describe_failure(self, error: Exception) -> str:
+        """In our own words, since the library's messages would show signed URLs."""
+        # After retries, requests reports a read timeout as a connection error that wraps it.
+        causes = [getattr(argument, "reason", None) for argument in error.args]
+        if any(isinstance(one, requests.Timeout | ReadTimeoutError) for one in (error, *causes)):
+            return f"gave no answer in {self._timeout:g} s; try again, or raise CI_MATRIX_TIMEOUT"
         if isinstance(error, requests.exceptions.SSLError):
             return "has no certificate that we trust; set REQUESTS_CA_BUNDLE to your CA's"
         return "cannot be reached; check the network and the URL"
@@ -182,22 +231,63 @@ class Http:
     def _advice(self, method: str, origin: str, status: int) -> str:
         if status >= 500 and method == "POST":
             return "; it may have taken effect, so look there before you try again"
+        if status >= 500:
+            return "; try again later"
         if status in (401, 403, 404) and self._gets_token(origin):
-            return f"; {'check the rights of' if self.token else 'set'} {self.variable}"
-        return "; try again later" if status >= 500 else ""
+            if self._token:
+                return f"; check the rights of {self._api.token_variables[0]}"
+            return f"; set {self._api.token_variables[0]}"
+        return ""
 
-    def _error(self, message: str, status: int = 0) -> ServiceError:
-        return ServiceError(message.replace(self.token, "***") if self.token else message, status)
+    def _error(self, message: str, status: int = 0) -> ApiError:
+        if self._token:
+            message = message.replace(self._token, "***")
+        return ApiError(message, status)
+
+
+def _session(retries: Retry | int) -> requests.Session:
+    session = requests.Session()
+    session.auth = lambda request: request  # or .netrc would replace the token
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(max_retries=retries))
+    return session
+
+
+def _rate_limit_wait(
+    status: int, headers: Mapping[str, str], message: str, tries: int
+) -> float | None:
+    """Seconds to wait, or None if this is no rate limit: a 403 may also be a plain refusal."""
+    used_up = headers.get("x-ratelimit-remaining") == "0"
+    mentions_limit = used_up or "retry-after" in headers or "rate limit" in message.lower()
+    if not (status == 429 or (status == 403 and mentions_limit)):
+        return None
+    retry_after = headers.get("retry-after", "")
+    with suppress(ValueError):
+        if retry_after.isdigit():
+            return int(retry_after)
+        if retry_after:
+            return _seconds_until(parsedate_to_datetime(retry_after).timestamp(), headers)
+        if used_up:
+            return _seconds_until(int(headers.get("x-ratelimit-reset", "")), headers)
+    return DEFAULT_WAIT * 2.0 ** (tries - 1)
+
+
+def _seconds_until(timestamp: float, headers: Mapping[str, str]) -> float:
+    """By the server's clock if it sent one, since ours may differ."""
+    now = time()
+    if "date" in headers:
+        now = parsedate_to_datetime(headers["date"]).timestamp()
+    return max(timestamp - now, 0) + 1
 
 
 def _origin(url: str) -> str:
     try:
         parts = urlsplit(url)
     except ValueError:
-        raise ServiceError("the service sent a link that is no URL") from None
+        raise ApiError("the service sent a link that is no URL") from None
     return f"{parts.scheme}://{parts.netloc}".lower()
 
 
-def _where(url: str) -> str:
-    """Without the query, which signs a download link."""
+def _without_query(url: str) -> str:
+    """For messages: the query of a download link is its signature, and so a secret."""
     return url.partition("?")[0]

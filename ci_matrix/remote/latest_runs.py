@@ -1,16 +1,15 @@
-"""Which of a commit's runs stand, and which have been superseded."""
+"""Which of a commit's runs are the latest, and which a newer run has replaced."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ci_matrix.matrix.plan import Plan, Trigger
-from ci_matrix.remote.errors import NoRunError
-from ci_matrix.remote.service import RemoteRun, Service
+from ci_matrix.remote.client import Client, NoRunError, RemoteRun
 from ci_matrix.remote.target import Target
 
 
-class Standing(NamedTuple):
-    current: list[RemoteRun]
+class Runs(NamedTuple):
+    latest: list[RemoteRun]
     earlier: list[RemoteRun]
 
 
@@ -18,28 +17,34 @@ def is_manual(plan: Plan, run: RemoteRun) -> bool:
     return run.pipeline in plan.pipelines and plan.pipelines[run.pipeline].on is Trigger.MANUAL
 
 
-def split(plan: Plan, runs: Sequence[RemoteRun]) -> Standing:
-    """A pipeline's newest run stands. Manual runs each have jobs of their own, so they all do."""
+def split_runs(plan: Plan, newest_first: Sequence[RemoteRun]) -> Runs:
+    """A pipeline's newest run replaces its others.
+
+    Manual runs each have jobs of their own, so only a rerun replaces one of them.
+    """
     newest: dict[tuple[str, str], RemoteRun] = {}
-    for run in runs:
-        newest.setdefault((run.pipeline, run.series if is_manual(plan, run) else ""), run)
-    current = list(newest.values())
-    return Standing(current, [run for run in runs if run not in current])
+    for run in newest_first:
+        series = run.series if is_manual(plan, run) else ""
+        newest.setdefault((run.pipeline, series), run)
+    latest = list(newest.values())
+    return Runs(latest, [run for run in newest_first if run not in latest])
 
 
-def standing(plan: Plan, service: Service, target: Target, pipeline: str | None) -> Standing:
-    runs = service.runs(target.head)
+def find_runs(plan: Plan, client: Client, target: Target, pipeline: str | None) -> Runs:
+    """The target's runs, of one pipeline or of all. Raises NoRunError if there is none."""
+    runs = client.runs(target.head)
     if pipeline:
         runs = [run for run in runs if run.pipeline == pipeline]
     elif target.number and any(p.on is Trigger.PULL_REQUEST for p in plan.pipelines.values()):
-        # A few jobs that passed by hand must not stand in for the checks.
+        # A manual run of a few jobs must not be taken for the pull request's checks.
         runs = [run for run in runs if run.for_pull_request]
-    if not runs:
-        what = f"pipeline {pipeline}" if pipeline else "a ci-matrix pipeline"
-        conflict = ", has no merge conflict" if target.number and service.tests_merge else ""
-        recent = " among the latest" if service.name == "circleci" else ""
-        raise NoRunError(
-            f"{service.name} has no run of {what} for {target.title}{recent}; "
-            f"check that it is pushed{conflict} and holds the generated files"
-        )
-    return split(plan, runs)
+    if runs:
+        return split_runs(plan, runs)
+    what = f"pipeline {pipeline}" if pipeline else "a ci-matrix pipeline"
+    message = f"{client.name} has no run of {what} for {target.title}"
+    if not client.finds_old_runs:
+        message += " among the latest"
+    message += "; check that it is pushed"
+    if target.number and client.tests_merge:
+        message += ", has no merge conflict"
+    raise NoRunError(f"{message} and holds the generated files")

@@ -1,4 +1,8 @@
-"""A job's results, taken from a provider. A pull request wrote them, so they are only claims."""
+"""Copies and checks the results that a job uploaded.
+
+A pull request's code wrote them, so they are untrusted: sizes are limited, and they are used only
+if they agree with how the provider says that the job ended.
+"""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,54 +12,57 @@ from msgspec.structs import replace
 from ci_matrix.errors import UsageError
 from ci_matrix.records import history
 from ci_matrix.records.run import JobRecord
-from ci_matrix.remote.errors import ServiceError
-from ci_matrix.remote.service import Reader, RemoteJob
+from ci_matrix.remote.client import ApiError, FileReader, RemoteJob
 
 MAX_RECORD = 2**20
 MAX_BYTES = 256 * 2**20  # for all the files of one job
 MAX_FILES = 500
 
 
-def save(chunks: Iterable[bytes], path: Path, most: int) -> int:
-    """Writes a plain file, and gives its size."""
+def save(chunks: Iterable[bytes], path: Path, limit: int) -> int:
+    """Writes a download to a file, and returns its size."""
     path.parent.mkdir(parents=True, exist_ok=True)
     size = 0
     with path.open("wb") as file:
         for chunk in chunks:
             size += len(chunk)
-            if size > most:
-                raise ServiceError(f"{path.name} goes over the limit of {most:,} bytes")
+            if size > limit:
+                raise ApiError(f"{path.name} goes over the limit of {limit:,} bytes")
             file.write(chunk)
     return size
 
 
-def copy(read: Reader, job: RemoteJob, folder: Path) -> None:
-    """Takes the record and the files that it names. No name comes from an archive or a listing."""
+def copy(read: FileReader, job: RemoteJob, folder: Path) -> None:
+    """Saves the record, and then the files that it names.
+
+    No file name comes from an archive or a listing. The record's are kept inside the folder when
+    it is loaded.
+    """
     try:
         save(read(history.RECORD), folder / history.RECORD, MAX_RECORD)
-        paths = set(_files(claim(job, folder)))
+        paths = set(_files(load_record(job, folder)))
         if len(paths) > MAX_FILES:
-            raise ServiceError(f"they hold over {MAX_FILES} files")
-        room = MAX_BYTES
+            raise ApiError(f"they hold over {MAX_FILES} files")
+        bytes_left = MAX_BYTES
         for path in sorted(paths):
-            room -= save(read(path.relative_to(folder).as_posix()), path, room)
+            bytes_left -= save(read(path.relative_to(folder).as_posix()), path, bytes_left)
     except (OSError, ValueError) as error:
-        raise ServiceError(f"they name a file that cannot be saved: {error}") from None
+        raise ApiError(f"they name a file that cannot be saved: {error}") from None
 
 
-def claim(job: RemoteJob, folder: Path) -> JobRecord:
-    """What the job says of itself, if that fits what the provider saw."""
+def load_record(job: RemoteJob, folder: Path) -> JobRecord:
+    """The job's own record. Raises ApiError unless it fits what the provider saw."""
     try:
         records = history.load(folder).jobs
     except (UsageError, RecursionError):
-        raise ServiceError(f"their {history.RECORD} is no record that this version reads") from None
+        raise ApiError(f"their {history.RECORD} is no record that this version reads") from None
     record = next((record for record in records if record.name == job.name), None)
     if record is None:
-        raise ServiceError("they are another job's")
+        raise ApiError("they are another job's")
     if not _agrees(record, job):
-        raise ServiceError(f"they say {record.status}, and the provider says {job.status}")
+        raise ApiError(f"they say {record.status}, and the provider says {job.status}")
     if not all(0 <= step.offset <= step.end < 2**40 for t in record.tries for step in t.steps):
-        raise ServiceError("their steps lie outside their log")
+        raise ApiError("their steps lie outside their log")
     return replace(record, artifact=None, artifact_digest="", fingerprint="")
 
 

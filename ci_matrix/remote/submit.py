@@ -10,11 +10,12 @@ from ci_matrix.errors import UsageError, abridge
 from ci_matrix.matrix.decide import Cause, Situation, decide, with_needs
 from ci_matrix.matrix.plan import Pipeline, Plan, Trigger
 from ci_matrix.matrix.selection import Selection
+from ci_matrix.remote.client import Batch
 from ci_matrix.remote.http import Notify
-from ci_matrix.remote.service import Batch
 
 
 def choose(plan: Plan, selection: Selection, provider: str, notify: Notify) -> Batch:
+    """The selected jobs that a manual pipeline can run. One that was named exactly must be."""
     if not (selection.patterns or selection.where):
         raise UsageError("name the jobs to start, or '*' for all; `ci-matrix list` shows them")
     branch = selection.situation.branch or git.branch(plan.root)
@@ -28,16 +29,17 @@ def choose(plan: Plan, selection: Selection, provider: str, notify: Notify) -> B
     left_out = [job for job in matching if not decisions[job.name].runs]
     for job in left_out:
         decision = decisions[job.name]
-        is_disabled = decision.cause is Cause.DISABLED
-        why = f"it is disabled ({decision.reason})" if is_disabled else decision.reason
+        why = decision.reason
+        if decision.cause is Cause.DISABLED:
+            why = f"it is disabled ({why})"
         if selection.names_exactly(job) or len(left_out) == len(matching):
             raise UsageError(f"{job.name} cannot start: {why}; see `ci-matrix why {job.name}`")
     if left_out:
         names = abridge(job.name for job in left_out)
         notify(f"{provider} does not run {names} in pipeline {pipeline.name}; see `ci-matrix why`")
-    place = {name: index for index, name in enumerate(plan.order)}
+    position = {name: index for index, name in enumerate(plan.order)}
     jobs = {
-        job.name: sorted(with_needs([job.name], decisions), key=place.__getitem__)
+        job.name: sorted(with_needs([job.name], decisions), key=position.__getitem__)
         for job in matching
         if decisions[job.name].runs
     }
@@ -71,8 +73,8 @@ def _pipeline(plan: Plan, selection: Selection, provider: str) -> Pipeline:
         raise UsageError(f"pipeline {named.name} does not start by hand; choose from {names}")
     jobs = selection.matching(plan)
 
-    def runs(pipeline: Pipeline) -> int:
+    def count_jobs(pipeline: Pipeline) -> int:
         decisions = decide(plan, replace(selection.situation, pipeline=pipeline, provider=provider))
         return sum(decisions[job.name].runs for job in jobs)
 
-    return named or max(manual, key=runs)
+    return named or max(manual, key=count_jobs)

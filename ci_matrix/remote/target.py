@@ -1,58 +1,60 @@
-"""What a command is about: a pull request, which GitHub describes, or a commit, which git does."""
+"""What a command is about: a pull request, which the code host describes, or a local commit."""
 
 import re
+from pathlib import Path
 from typing import Protocol
 
 from ci_matrix import git
-from ci_matrix.providers.github.api import pulls
-from ci_matrix.remote.connect import Connections
-from ci_matrix.remote.service import Commit
+from ci_matrix.remote.client import Commit
+from ci_matrix.remote.connection import Connection
 
 
 class Target(Protocol):
+    """A pull request or a commit, and the commits to compare it with."""
+
     title: str
     head: Commit
     number: int  # 0 unless it is a pull request
 
     def bases(self, merged: bool) -> list[Commit]:
-        """What to compare it with: its own base if it is stacked, then trunk."""
-
-    def ancestors(self, sha: str, count: int) -> list[str]: ...
-
-    def diff(self) -> bytes | None: ...
-
-
-def find(connections: Connections, number: int | None, revision: str | None) -> Target:
-    return PullRequest(connections, number) if number else Revision(connections, revision or "HEAD")
-
-
-class PullRequest:
-    def __init__(self, connections: Connections, number: int) -> None:
-        self._repository = connections.github
-        self._pull = pulls.read(self._repository, number)
-        self.number = number
-        self.head = pulls.head(self._pull, number)
-        self.title = f"pull request {number} ({self.head.sha[:7]})"
-        self.is_open = self._pull.state == "open"
-
-    def bases(self, merged: bool) -> list[Commit]:
-        return pulls.bases(self._repository, self._pull, merged) if self._pull.base.sha else []
+        """Its own base if it is stacked, then trunk. `merged`: tested with its base's tip."""
 
     def ancestors(self, sha: str, count: int) -> list[str]:
-        return pulls.ancestors(self._repository, sha, count)
+        """Up to `count` commits before this one, nearest first."""
 
     def diff(self) -> bytes | None:
-        return pulls.diff(self._repository, self.number)
+        """The change as a unified diff; None if it has no base."""
+
+
+class CodeHost(Protocol):
+    """Where the repository's pull requests live, whichever provider tests them."""
+
+    max_report_bytes: int  # what fits in a comment
+
+    def pull_request(self, number: int) -> Target: ...
+
+    def keep_comment(self, number: int, provider: str, report: str) -> str:
+        """Keeps one comment for each provider's report. Returns "posted", "updated" or "kept"."""
+
+    def pull_requests_of_run(self, event_file: Path) -> list[int]:
+        """The open pull requests of the run that an event describes."""
+
+    def answer_comment(self, event_file: Path) -> str:
+        """Starts the retest that an event's comment asks for, and says what came of it."""
 
 
 class Revision:
+    """A commit as a `Target`. Its bases and its diff come from the local clone."""
+
     number = 0
 
-    def __init__(self, connections: Connections, revision: str) -> None:
-        self._root = connections.plan.root
-        self._remote = connections.remote.name or "origin"
-        is_hash = re.fullmatch(r"[0-9a-f]{40}", revision)  # which need not have been fetched
-        self.head = Commit(revision if is_hash else git.known_commit(self._root, revision))
+    def __init__(self, connection: Connection, revision: str) -> None:
+        self._root = connection.plan.root
+        self._remote = connection.git_remote.name or "origin"
+        if re.fullmatch(r"[0-9a-f]{40}", revision):  # a full hash need not have been fetched
+            self.head = Commit(revision)
+        else:
+            self.head = Commit(git.known_commit(self._root, revision))
         self.title = f"commit {self.head.sha[:7]}"
 
     def bases(self, merged: bool) -> list[Commit]:
@@ -60,7 +62,9 @@ class Revision:
         trunks = (f"refs/remotes/{self._remote}/{name}" for name in ("HEAD", "main", "master"))
         forks = (git.ask_line(self._root, "merge-base", trunk, self.head.sha) for trunk in trunks)
         fork = next(filter(None, forks), self.head.sha)
-        return list(map(Commit, self.ancestors(fork, 1) if fork == self.head.sha else [fork]))
+        if fork != self.head.sha:
+            return [Commit(fork)]
+        return [Commit(parent) for parent in self.ancestors(fork, 1)]
 
     def ancestors(self, sha: str, count: int) -> list[str]:
         limits = ("--first-parent", "--skip=1", f"--max-count={count}")
@@ -68,6 +72,8 @@ class Revision:
 
     def diff(self) -> bytes | None:
         bases = self.bases(merged=False)
+        if not bases:
+            return None
+        # These override any git config that would change the format.
         plain = ("--no-color", "--no-ext-diff", "--src-prefix=a/", "--dst-prefix=b/")
-        ends = (bases[0].sha, self.head.sha) if bases else ()
-        return git.ask(self._root, "diff", *plain, *ends, "--") if ends else None
+        return git.ask(self._root, "diff", *plain, bases[0].sha, self.head.sha, "--")

@@ -3,7 +3,7 @@ import json
 import pytest
 from markdown_it import MarkdownIt
 
-from ci_matrix.providers.github.api.phrases import retest_patterns
+from ci_matrix.providers.github.api.bot import retest_patterns
 from tests.remote.server import refusal
 from tests.remote.world import Ran, failure
 

@@ -1,7 +1,7 @@
 import json
 
-from ci_matrix.providers.github.api import comment
-from ci_matrix.remote.connect import Connections
+from ci_matrix.providers.github.api.code_host import MAX_COMMENT, GitHubHost
+from ci_matrix.remote.connection import Connection
 from tests.remote.fake_github import TOKEN
 from tests.remote.world import MATRIX, OLDER, failure
 
@@ -60,11 +60,11 @@ def test_many_long_failures_fit(project, github):
 
 def test_a_text_that_is_too_long_is_cut_between_lines(project, github):
     settings = {"GITHUB_API_URL": f"{github.url}/api/v3", "GITHUB_TOKEN": TOKEN}
-    repository = Connections(project.plan(), settings, print, "acme/widgets").github
-    comment.keep(repository, 7, "github", "- `@everyone é`\n" * 9000)
+    host = GitHubHost(Connection(project.plan(), settings, print, "acme/widgets"))
+    host.keep_comment(7, "github", "- `@everyone é`\n" * 9000)
     body = github.comments[0]["body"]
     assert (body.endswith("é`"), "cut short" in body) == (True, True)
-    assert 65_000 < len(body.encode()) <= comment.MAX_SIZE
+    assert 65_000 < len(body.encode()) <= MAX_COMMENT
 
 
 def on_run(project, run):

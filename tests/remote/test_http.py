@@ -4,7 +4,8 @@ import time
 import pytest
 
 from ci_matrix.errors import CiMatrixError
-from ci_matrix.remote.connect import Connections
+from ci_matrix.providers.github.api.repository import Repository
+from ci_matrix.remote.connection import Connection
 from tests.remote.fake_github import REPO, TOKEN
 from tests.remote.server import Reply, refusal
 from tests.remote.world import ERROR, JOBS, failure, report
@@ -37,7 +38,7 @@ def spent(seconds):
         (Reply(body=lambda socket: None), [1, 2]),
     ],
 )
-def test_limits_and_passing_faults_are_waited_out(project, github, waits, reply, expected):
+def test_rate_limits_and_temporary_failures_are_waited_out(project, github, waits, reply, expected):
     github.add_run()
     github.fail("/pulls/7", reply, times=2)
     assert report(project)["outcome"] == "passed"
@@ -66,6 +67,19 @@ def test_a_write_that_may_have_landed_is_not_repeated(project, github):
     done = project.cli("report", "--pr", 7, "--comment")
     assert (done.code, len(github.writes)) == (3, 1)
     assert "6 of 6 jobs passed" in done.out
+
+
+def test_a_failure_that_lasts_is_tried_three_times(project, github, waits):
+    github.fail("/pulls/7", refusal(503, "Unavailable", retry_after=999), times=9)
+    assert "answered 503 (Unavailable)" in refused(project)
+    assert (len(github.asked("/pulls/7")), waits) == (3, [1, 2])
+
+
+def test_a_write_whose_connection_drops_is_not_repeated(project, github):
+    github.add_run()
+    github.fail("/comments", Reply(body=lambda socket: None), method="POST")
+    done = project.cli("report", "--pr", 7, "--comment")
+    assert (done.code, len(github.writes)) == (3, 1)
 
 
 def silent(socket):
@@ -198,12 +212,12 @@ def test_no_api_is_guessed_for_a_remote_on_another_host(project):
     project.commit()
     project.git("remote", "add", "origin", "git@git.example:acme/widgets.git")
     with pytest.raises(CiMatrixError, match="set GITHUB_API_URL"):
-        Connections(project.plan(), {}, print).service("github")
+        Repository(Connection(project.plan(), {}, print))
 
 
 def test_a_link_from_https_to_http_is_not_followed(project, github, storage):
     settings = {"GITHUB_API_URL": github.url.replace("http:", "https:")}
-    http = Connections(project.plan(), settings, print, "acme/widgets").github.http
+    http = Repository(Connection(project.plan(), settings, print, "acme/widgets")).http
     with pytest.raises(CiMatrixError, match="is not https"):
         http.send("GET", storage.link(b""))
     assert not storage.requests

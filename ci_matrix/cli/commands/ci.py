@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import click
 
 from ci_matrix import git
-from ci_matrix.cli.ci_pulls import answer_command, comment_command
+from ci_matrix.cli.display.output import note
 from ci_matrix.cli.options import pass_plan
+from ci_matrix.cli.remote_options import Remote, connect
 from ci_matrix.cli.run_options import host_option, pass_lending
 from ci_matrix.errors import UsageError
 from ci_matrix.matrix.decide import Decision, Situation, decide, with_needs
@@ -17,6 +19,15 @@ from ci_matrix.matrix.selection import Selection
 from ci_matrix.providers import registry
 
 pipeline_option = click.option("--pipeline", envvar="CI_MATRIX_PIPELINE", show_envvar=True)
+event_option = click.option(
+    "--event",
+    "path",
+    type=click.Path(path_type=Path),
+    envvar=registry.EVENT_FILE_VARIABLE,
+    show_envvar=True,
+    required=True,
+    help="The JSON of the event.",
+)
 
 
 @click.group("ci")
@@ -135,5 +146,42 @@ def describe_command(plan: Plan, name: str, pipeline: str | None) -> None:
     _print_outputs({name: str(bool(value)).lower() for name, value in flags.items()})
 
 
-command.add_command(comment_command)
-command.add_command(answer_command)
+# The opt-in workflows call these two. They hold a write token, so they never check out or run a
+# pull request's code.
+
+
+@command.command("comment")
+@pass_plan
+@event_option
+def comment_command(plan: Plan, path: Path) -> None:
+    """Keep the report on a `workflow_run` event's pull request.
+
+    \b
+    Example:
+      ci-matrix ci comment --event event.json
+    """
+    from ci_matrix.remote.client import NoRunError
+    from ci_matrix.report.build import build_report
+
+    numbers = registry.code_host(connect(plan)).pull_requests_of_run(path)
+    for number in numbers:
+        remote = Remote(pr=number, provider=registry.CODE_HOST)
+        try:
+            remote.post(plan, build_report(remote.evidence(plan)))
+        except NoRunError as error:  # there is a newer push, whose run will call us again
+            note([error])
+    if not numbers:
+        note(["the event is no run of an open pull request"])
+
+
+@command.command("answer")
+@pass_plan
+@event_option
+def answer_command(plan: Plan, path: Path) -> None:
+    """Answer an `issue_comment` event that says "retest this please".
+
+    \b
+    Example:
+      ci-matrix ci answer --event event.json
+    """
+    note([registry.code_host(connect(plan)).answer_comment(path)])

@@ -18,7 +18,7 @@ from ci_matrix.providers.templating import command_line
 @click.option("--provider", type=click.Choice(registry.names()), help="Only this one.")
 @click.option("--check", is_flag=True, help="Write nothing; fail if a file is out of date.")
 def command(plan: Plan, provider: str | None, check: bool) -> None:
-    """Write the GitHub Actions and CircleCI files.
+    """Write each provider's CI files.
 
     \b
     Examples:

@@ -2,7 +2,7 @@ import click
 
 from ci_matrix.cli.display.output import note
 from ci_matrix.cli.options import pass_plan
-from ci_matrix.cli.remote_options import Remote, connect, pass_remote
+from ci_matrix.cli.remote_options import Remote, pass_remote
 from ci_matrix.errors import count_of
 from ci_matrix.matrix.plan import Plan
 
@@ -21,21 +21,19 @@ def command(plan: Plan, patterns: tuple[str, ...], remote: Remote, dry_run: bool
     \b
     Examples:
       ci-matrix retest --pr 123
-      ci-matrix retest '*rocm*' --commit main --provider circleci
+      ci-matrix retest '*rocm*' --commit main
     """
-    from ci_matrix.remote import retest, target
-    from ci_matrix.remote.latest_runs import standing
+    from ci_matrix.remote import retest
+    from ci_matrix.remote.latest_runs import find_runs
 
-    connections = connect(plan, remote.repo)
-    service = connections.service(remote.provider)
-    subject = target.find(connections, remote.pr, remote.commit)
-    runs = standing(plan, service, subject, remote.pipeline).current
+    client, target = remote.find(plan)
+    runs = find_runs(plan, client, target, remote.pipeline).latest
     reruns = retest.choose(plan, runs, patterns)
-    for run, jobs, extra in reruns if dry_run else retest.start(service, reruns):
-        verb = "Would rerun" if dry_run else "Rerunning"
+    verb = "Would rerun" if dry_run else "Rerunning"
+    for run, jobs, extra in reruns if dry_run else retest.start(client, reruns):
         click.echo(f"{verb} {count_of(len(jobs), 'job')} of pipeline {run.pipeline}:")
         click.echo("\n".join([*(f"- {job.name}" for job in jobs), run.url]).rstrip())
         if extra:
-            note([f"{service.name} reruns one failed job or all of them, so it took {extra} more"])
+            note([f"{client.name} reruns one failed job or all of them, so it took {extra} more"])
     if not reruns:
-        click.echo(f"No job of {subject.title} has failed.")
+        click.echo(f"No job of {target.title} has failed.")

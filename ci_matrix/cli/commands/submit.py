@@ -8,6 +8,7 @@ from ci_matrix.cli.remote_options import connect, provider_options
 from ci_matrix.errors import count_of
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
+from ci_matrix.providers import registry
 from ci_matrix.providers.templating import command_line
 
 
@@ -27,22 +28,23 @@ def command(
     \b
     Examples:
       ci-matrix submit '*-cuda*'
-      ci-matrix submit --where accel=rocm5.2 --branch fix --provider circleci
+      ci-matrix submit --where accel=rocm5.2 --branch fix
     """
     from ci_matrix.remote import submit
 
-    connections = connect(plan, repo)
-    provider = connections.provider(provider)
-    batch = submit.choose(plan, selection, provider, connections.notify)
-    warn(submit.unpushed(plan.root, connections.remote.name, batch.branch))
+    connection = connect(plan, repo)
+    provider = registry.choose(plan, provider).name
+    batch = submit.choose(plan, selection, provider, connection.notify)
+    warn(submit.unpushed(plan.root, connection.git_remote.name, batch.branch))
     if not dry_run:
-        connections.service(provider).start(batch)
+        registry.get(provider).client(connection).start(batch)
     jobs = dict.fromkeys(name for needed in batch.jobs.values() for name in needed)
     verb = "Would start" if dry_run else "Started"
     click.echo(f"{verb} {count_of(len(jobs), 'job')} of {batch.branch} on {provider}:")
     click.echo("\n".join(f"- {name}" for name in jobs))
     if not dry_run:
-        pushed = "/".join(filter(None, (connections.remote.name, batch.branch)))
+        pushed = "/".join(filter(None, (connection.git_remote.name, batch.branch)))
         words = ["--commit", pushed, "--pipeline", batch.pipeline, "--provider", provider]
-        words += ["--repo", repo] if repo else []
+        if repo:
+            words += ["--repo", repo]
         click.echo(f"See how they fare with: {command_line(plan)} report {shlex.join(words)}")

@@ -11,13 +11,14 @@ if TYPE_CHECKING:
     from ci_matrix.matrix.plan import Plan
     from ci_matrix.providers.graph import Graph
     from ci_matrix.providers.templating import Templates
+    from ci_matrix.remote.client import Client
+    from ci_matrix.remote.connection import Connection
 
 CONFIG_FILE = ".circleci/config.yml"
 
 
 class CircleCI(Provider):
     name = "circleci"
-    title = "CircleCI"
     generated_files = (CONFIG_FILE,)
     hand_written_advice = "CircleCI's can come back as `providers: {circleci: {base: FILE}}`"
 
@@ -31,6 +32,11 @@ class CircleCI(Provider):
             return None
         branch = environment.get("CIRCLE_BRANCH", "")
         return Event(self.name, branch, tag=environment.get("CIRCLE_TAG", ""))
+
+    def client(self, connection: Connection) -> Client:
+        from ci_matrix.providers.circleci.api.client import CircleCIClient
+
+        return CircleCIClient(connection)
 
     def escape(self, text: str) -> str:
         return text.replace("<<", r"\<<")

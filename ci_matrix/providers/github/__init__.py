@@ -13,11 +13,12 @@ if TYPE_CHECKING:
     from ci_matrix.matrix.plan import Plan
     from ci_matrix.providers.graph import Graph
     from ci_matrix.providers.templating import Templates
+    from ci_matrix.remote.client import Client
+    from ci_matrix.remote.connection import Connection
 
 
 class GitHub(Provider):
     name = "github"
-    title = "GitHub Actions"
     generated_files = (".github/workflows/ci-matrix*.yml", ".github/actions/ci-matrix*/action.yml")
 
     def render(self, plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
@@ -35,6 +36,15 @@ class GitHub(Provider):
         if kind == "heads":
             return Event(self.name, branch or ref)
         return Event(self.name, branch)
+
+    def client(self, connection: Connection) -> Client:
+        from ci_matrix.providers.github.api.client import ActionsClient
+        from ci_matrix.providers.github.api.repository import Repository
+
+        return ActionsClient(Repository(connection))
+
+    def example_runner(self, name: str) -> str:
+        return f"[self-hosted, {name}]"
 
     def escape(self, text: str) -> str:
         return text.replace("${{", "${{ '${{' }}")

@@ -1,1 +1,1 @@
-"""CircleCI: pipelines, workflows and what their jobs printed."""
+"""CircleCI's API: pipelines, workflows and what their jobs printed."""

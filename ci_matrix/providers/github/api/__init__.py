@@ -1,1 +1,1 @@
-"""GitHub: Actions, pull requests, the comment and the bot."""
+"""GitHub's REST API: Actions runs, pull requests, the report's comment and the bot."""

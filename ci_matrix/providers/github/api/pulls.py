@@ -4,85 +4,99 @@ import re
 from urllib.parse import quote
 
 from ci_matrix.errors import UsageError
-from ci_matrix.providers.github.api import shapes
+from ci_matrix.providers.github.api import models
 from ci_matrix.providers.github.api.repository import Repository
-from ci_matrix.remote.errors import ServiceError
-from ci_matrix.remote.service import Commit
+from ci_matrix.remote.client import ApiError, Commit
 
-NEAREST_IN_STACK = 20
+NEAREST_IN_STACK = 20  # how many ghstack branches we compare, at one request each
 MAX_DIFF = 16 * 2**20
-_GHSTACK = re.compile(r"(gh/[^/]+/)([0-9]{1,9})/(base|head)")
+_GHSTACK_BRANCH = re.compile(r"(?P<prefix>gh/[^/]+/)(?P<number>[0-9]{1,9})/(?P<end>base|head)")
 
 
-def read(repository: Repository, number: int) -> shapes.Pull:
-    try:
-        return repository.get(f"/pulls/{number}", shapes.Pull)
-    except ServiceError as error:
-        if error.status != 404:
-            raise
-        raise UsageError(
-            f"GitHub shows no pull request {number} in {repository.name}; check the number, "
-            "--repo, and that GITHUB_TOKEN may read the repository"
-        ) from None
+class PullRequest:
+    """A pull request as a `Target`."""
+
+    def __init__(self, repository: Repository, number: int) -> None:
+        self._repository = repository
+        try:
+            self._pull = repository.get(f"/pulls/{number}", models.Pull)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            raise UsageError(
+                f"GitHub shows no pull request {number} in {repository.name}; check the number, "
+                "--repo, and that GITHUB_TOKEN may read the repository"
+            ) from None
+        head, base = self._pull.head, self._pull.base
+        branch = head.ref
+        if _repository_name(head) != _repository_name(base):
+            branch = f"pull/{number}"  # as other providers name a fork's branch
+        self.number = number
+        self.head = Commit(head.sha, branch)
+        self.title = f"pull request {number} ({head.sha[:7]})"
+        self.is_open = self._pull.state == "open"
+
+    def bases(self, merged: bool) -> list[Commit]:
+        base = self._pull.base
+        if not base.sha:
+            return []
+        own = Commit(base.sha, base.ref)
+        if not merged:
+            own = Commit(self._merge_base(base.sha, self.head.sha), base.ref)
+        if base.repo is None or base.repo.default_branch in ("", own.branch):
+            return [own]
+        default_branch = base.repo.default_branch
+        trunk = Commit(self._merge_base(default_branch, own.sha), default_branch)
+        stacked = _GHSTACK_BRANCH.fullmatch(own.branch)
+        if stacked:
+            # No CI runs on a ghstack base branch, but it has the same files as the pull request
+            # below it in the stack, or as trunk. We use that commit's runs.
+            wanted = self._tree(own)
+            below = [trunk, *self._ghstack_heads(stacked["prefix"], int(stacked["number"]))]
+            own = next((commit for commit in below if self._tree(commit) == wanted), own)
+        if own.sha == trunk.sha:
+            return [trunk]
+        return [own, trunk]
+
+    def ancestors(self, sha: str, count: int) -> list[str]:
+        found = self._repository.get("/commits", list[models.Object], sha=sha, per_page=count + 1)
+        return [commit.sha for commit in found if commit.sha != sha]
+
+    def diff(self) -> bytes | None:
+        http = self._repository.http
+        path = f"{self._repository.path}/pulls/{self.number}"
+        response = http.send("GET", path, headers={"Accept": "application/vnd.github.diff"})
+        return http.read(response, MAX_DIFF)
+
+    def _merge_base(self, base: str, sha: str) -> str:
+        path = f"/compare/{quote(base)}...{sha}"
+        return self._repository.get(path, models.Comparison, per_page=1).merge_base_commit.sha
+
+    def _tree(self, commit: Commit) -> str:
+        return self._repository.get(f"/git/commits/{commit.sha}", models.GitCommit).tree.sha
+
+    def _ghstack_heads(self, prefix: str, number: int) -> list[Commit]:
+        """One author's other ghstack heads, nearest in number first."""
+        heads: dict[int, Commit] = {}
+        path = f"/git/matching-refs/heads/{quote(prefix)}"
+        for ref in self._repository.items(path, list[models.GitRef]):
+            found = _GHSTACK_BRANCH.fullmatch(ref.ref.removeprefix("refs/heads/"))
+            if found and found["end"] == "head" and int(found["number"]) != number:
+                heads[int(found["number"])] = Commit(ref.object.sha, found[0])
+        nearest = sorted(heads, key=lambda other: (abs(other - number), other))
+        return [heads[other] for other in nearest[:NEAREST_IN_STACK]]
 
 
-def of_run(repository: Repository, run: shapes.Run) -> list[int]:
-    """By its branch, since a run from a fork lists no pull request."""
+def open_pulls_of(repository: Repository, run: models.Run) -> list[int]:
+    """Searches by the run's branch, since a run from a fork lists no pull request."""
     if not (run.head_repository and run.head_branch):
         return []
     source = run.head_repository.full_name
-    head = f"{source.partition('/')[0]}:{run.head_branch}"
-    found = repository.items("/pulls", list[shapes.Pull], state="open", head=head)
-    return [pull.number for pull in found if pull.head.repo and pull.head.repo.full_name == source]
+    owner = source.partition("/")[0]
+    head = f"{owner}:{run.head_branch}"
+    found = repository.items("/pulls", list[models.Pull], state="open", head=head)
+    return [pull.number for pull in found if _repository_name(pull.head) == source]
 
 
-def head(pull: shapes.Pull, number: int) -> Commit:
-    source, target = (end.repo and end.repo.full_name for end in (pull.head, pull.base))
-    return Commit(pull.head.sha, pull.head.ref if source == target else f"pull/{number}")
-
-
-def bases(repository: Repository, pull: shapes.Pull, merged: bool) -> list[Commit]:
-    """Its own base, then trunk if that is another. `merged`: it was tested with its base's tip."""
-    sha = pull.base.sha if merged else _merge_base(repository, pull.base.sha, pull.head.sha)
-    own = Commit(sha, pull.base.ref)
-    branch = pull.base.repo.default_branch if pull.base.repo else ""
-    if branch in ("", own.branch):
-        return [own]
-    trunk = Commit(_merge_base(repository, branch, sha), branch)
-    if stacked := _GHSTACK.fullmatch(own.branch):
-        # Nothing tests a ghstack base, but it has the files of whatever lies below it.
-        wanted = _tree(repository, own)
-        below = [trunk, *_heads_near(repository, stacked[1], int(stacked[2]))]
-        own = next((commit for commit in below if _tree(repository, commit) == wanted), own)
-    return [trunk] if own.sha == trunk.sha else [own, trunk]
-
-
-def ancestors(repository: Repository, sha: str, count: int) -> list[str]:
-    found = repository.get("/commits", list[shapes.Object], sha=sha, per_page=count + 1)
-    return [commit.sha for commit in found if commit.sha != sha]
-
-
-def diff(repository: Repository, number: int) -> bytes:
-    accept = {"Accept": "application/vnd.github.diff"}
-    response = repository.http.send("GET", f"{repository.path}/pulls/{number}", headers=accept)
-    return repository.http.read(response, MAX_DIFF)
-
-
-def _merge_base(repository: Repository, base: str, sha: str) -> str:
-    path = f"/compare/{quote(base)}...{sha}"
-    return repository.get(path, shapes.Comparison, per_page=1).merge_base_commit.sha
-
-
-def _tree(repository: Repository, commit: Commit) -> str:
-    return repository.get(f"/git/commits/{commit.sha}", shapes.GitCommit).tree.sha
-
-
-def _heads_near(repository: Repository, prefix: str, place: int) -> list[Commit]:
-    """One author's other ghstack heads, nearest in number first."""
-    heads: dict[int, Commit] = {}
-    for ref in repository.items(f"/git/matching-refs/heads/{quote(prefix)}", list[shapes.GitRef]):
-        found = _GHSTACK.fullmatch(ref.ref.removeprefix("refs/heads/"))
-        if found and found[3] == "head" and int(found[2]) != place:
-            heads[int(found[2])] = Commit(ref.object.sha, found[0])
-    nearest = sorted(heads, key=lambda other: (abs(other - place), other))
-    return [heads[other] for other in nearest[:NEAREST_IN_STACK]]
+def _repository_name(branch: models.Branch) -> str | None:
+    return branch.repo.full_name if branch.repo else None

@@ -3,20 +3,38 @@
 from collections.abc import Iterator
 from typing import TypeVar
 
-from ci_matrix.remote.errors import ServiceError
-from ci_matrix.remote.http import Http
+from ci_matrix.errors import UsageError
+from ci_matrix.remote.client import ApiError
+from ci_matrix.remote.connection import Connection
+from ci_matrix.remote.http import Api
 
 T = TypeVar("T")
 
-HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+API = Api(
+    name="GitHub",
+    default_url="https://api.github.com",
+    url_variable="GITHUB_API_URL",
+    token_variables=("GITHUB_TOKEN", "GH_TOKEN"),
+    token_header=("Authorization", "Bearer "),
+    headers={"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"},
+)
 MAX_PAGES = 500
 
 
 class Repository:
-    def __init__(self, http: Http, name: str) -> None:
-        self.http = http
-        self.name = name
-        self.path = f"/repos/{name}"
+    """Requests whose paths follow /repos/OWNER/NAME."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.name = connection.repository()
+        self.path = f"/repos/{self.name}"
+        host = connection.git_remote.host
+        # A guess could send an Enterprise server's token to github.com, or the reverse.
+        if host not in ("", "github.com") and not connection.setting(API.url_variable):
+            raise UsageError(
+                f"the remote is on {host}; set {API.url_variable} to its API, "
+                f"such as https://{host}/api/v3 or {API.default_url}"
+            )
+        self.http = connection.http(API)
 
     def get(self, path: str, kind: type[T], **query: object) -> T:
         return self.http.get(self.path + path, kind, query)
@@ -31,7 +49,7 @@ class Repository:
             if "next" not in response.links:
                 return
             response = self.http.send("GET", response.links["next"]["url"])
-        raise ServiceError(f"GitHub's list at {path} has over {MAX_PAGES} pages; try again later")
+        raise ApiError(f"GitHub's list at {path} has over {MAX_PAGES} pages; try again later")
 
     def items(self, path: str, kind: type[list[T]], **query: object) -> Iterator[T]:
         for page in self.pages(path, kind, **query):

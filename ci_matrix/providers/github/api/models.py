@@ -1,10 +1,10 @@
-"""The parts of GitHub's JSON that we read."""
+"""The parts of GitHub's JSON that we read: the API's answers, and a workflow's event."""
 
 from datetime import UTC, datetime
 
 from msgspec import Struct
 
-LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class User(Struct, frozen=True):
@@ -67,7 +67,7 @@ class Run(Struct, frozen=True):
     head_branch: str | None = None
     head_repository: Repo | None = None
     run_attempt: int = 1
-    created_at: datetime = LONG_AGO
+    created_at: datetime = _EPOCH
     html_url: str = ""
 
 
@@ -104,3 +104,16 @@ class Artifact(Struct, frozen=True):
 
 class Artifacts(Struct, frozen=True):
     artifacts: list[Artifact]
+
+
+class Issue(Struct, frozen=True):
+    number: int
+    pull_request: dict[str, object] | None = None
+
+
+class Event(Struct, frozen=True):
+    """What started a workflow: another workflow's run, or a comment on an issue."""
+
+    workflow_run: Run | None = None
+    issue: Issue | None = None
+    comment: Comment | None = None

@@ -18,7 +18,7 @@ class Vcs(Struct, frozen=True):
     branch: str = ""
 
 
-class Fault(Struct, frozen=True):
+class PipelineError(Struct, frozen=True):
     message: str = ""
 
 
@@ -27,7 +27,7 @@ class Pipeline(Struct, frozen=True):
     number: int = 0
     created_at: datetime | None = None
     vcs: Vcs | None = None
-    errors: list[Fault] | None = None
+    errors: list[PipelineError] | None = None
 
 
 class Workflow(Struct, frozen=True):
@@ -60,19 +60,19 @@ class Action(Struct, frozen=True):
     output_url: str | None = None
 
 
-class OldStep(Struct, frozen=True):
+class V1Step(Struct, frozen=True):
     actions: list[Action]
 
 
-class OldJob(Struct, frozen=True):
-    steps: list[OldStep]
+class V1Job(Struct, frozen=True):
+    steps: list[V1Step]
 
 
 class Output(Struct, frozen=True):
     message: str
 
 
-# And in v3.
+# A job's steps, in API v3.
 
 
 class Step(Struct, frozen=True):
@@ -93,5 +93,5 @@ class Data(Struct, frozen=True):
     attributes: Attributes
 
 
-class NewJob(Struct, frozen=True):
+class V3Job(Struct, frozen=True):
     data: Data

@@ -1,0 +1,275 @@
+"""One CircleCI project, behind the `Client` interface."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import unquote
+
+from ci_matrix.errors import UsageError
+from ci_matrix.matrix.plan import Trigger
+from ci_matrix.providers.circleci.api import models
+from ci_matrix.providers.circleci.api.models import Page
+from ci_matrix.records.run import Status
+from ci_matrix.remote.client import (
+    MAX_TEXT,
+    ApiError,
+    Batch,
+    Commit,
+    FileReader,
+    RemoteJob,
+    RemoteRun,
+)
+from ci_matrix.remote.connection import PATH_PART, Connection
+from ci_matrix.remote.http import Api
+from ci_matrix.text import printable
+
+T = TypeVar("T")
+
+API = Api(
+    name="CircleCI",
+    default_url="https://circleci.com/api",
+    url_variable="CIRCLECI_API_URL",
+    token_variables=("CIRCLE_TOKEN", "CIRCLECI_TOKEN"),
+    token_header=("Circle-Token", ""),
+    token_origins=("https://output.circle-artifacts.com",),  # for private projects' artifacts
+)
+API_V3 = replace(API, token_header=("Authorization", "Bearer "))
+MAX_PAGES = 500
+SEARCHED_PIPELINES = 300  # there is no search by commit, so we look through the latest
+MAX_PARAMETER = 512  # characters in a pipeline parameter
+
+_SLUG = re.compile(f"{PATH_PART}/{PATH_PART}/{PATH_PART}", re.ASCII)
+_UNFINISHED = ("running", "failing", "on_hold", "queued", "not_running", "blocked")
+# By CircleCI's status. Any other is an error, so that only `success` can pass.
+_STATUSES = {
+    "success": Status.PASSED,
+    "failed": Status.FAILED,
+    "timedout": Status.TIMED_OUT,
+    "canceled": Status.CANCELLED,
+    "not_run": Status.SKIPPED,
+    **dict.fromkeys(_UNFINISHED),
+}
+
+
+class CircleCIClient:
+    """Our pipelines are CircleCI's workflows. Its own pipeline holds one push's workflows."""
+
+    name = "circleci"
+    tests_merge = False
+    finds_old_runs = False
+
+    def __init__(self, connection: Connection) -> None:
+        self._slug = _project_slug(connection)
+        self._http = connection.http(API)
+        self._path = f"/v2/project/{self._slug}"
+        self._our_pipelines = connection.plan.pipelines
+        self._definition = connection.setting("CIRCLECI_DEFINITION_ID")
+        self._recent: dict[str, list[models.Pipeline]] = {}  # by branch
+        self.address = self._http.base + self._path
+
+    def runs(self, commit: Commit) -> list[RemoteRun]:
+        recent = self._pipelines(commit.branch)
+        pipelines = [p for p in recent if p.vcs and p.vcs.revision == commit.sha]
+        found = [run for pipeline in pipelines for run in self._runs_of(pipeline)]
+        found.sort(key=lambda run: run.started, reverse=True)
+        if pipelines and pipelines[0].errors:
+            found.insert(0, _rejected_config_run(pipelines[0]))
+        return found
+
+    def results(self, job: RemoteJob, scratch: Path) -> FileReader | None:
+        if not job.number:  # it never started
+            return None
+        listed = self._items(f"{self._path}/{job.number}/artifacts", Page[models.Artifact])
+        urls = {unquote(item.path): item.url for item in listed if item.path.startswith("results/")}
+
+        def read(name: str) -> Iterator[bytes]:
+            if f"results/{name}" not in urls:
+                raise ApiError(f"they lack {name}")
+            return self._http.download(urls[f"results/{name}"])
+
+        return read if urls else None
+
+    def log(self, job: RemoteJob) -> Iterator[bytes]:
+        """What its failed steps printed. API v2 does not say, so we ask v1.1, and then v3."""
+        urls = self._v1_output_urls(job)
+        if not urls:
+            yield from self._v3_output(job)
+        for url in urls:
+            for output in self._http.get(url, list[models.Output]):
+                yield output.message.encode()
+
+    def rerun(self, run: RemoteRun, jobs: Sequence[RemoteJob]) -> Sequence[RemoteJob]:
+        body: dict[str, object] = {"from_failed": True}
+        if len(jobs) < len(run.failed_jobs()):
+            body = {"jobs": [job.id for job in jobs]}
+        self._http.write("POST", f"/v2/workflow/{run.id}/rerun", body)
+        return jobs
+
+    def start(self, batch: Batch) -> None:
+        # Projects set up through the GitHub App have such slugs, and start only by definition.
+        if self._slug.startswith("circleci/") and not self._definition:
+            raise UsageError(
+                "set CIRCLECI_DEFINITION_ID to the id shown under Project Settings, Project Setup"
+            )
+        where = {"branch": batch.branch}
+        path, body = "/pipeline", dict[str, object](where)
+        if self._definition:
+            path = "/pipeline/run"
+            body = {"definition_id": self._definition, "config": where, "checkout": where}
+        for jobs in _job_lists(batch):
+            body["parameters"] = {"ci-matrix-pipeline": batch.pipeline, "ci-matrix-jobs": jobs}
+            self._http.write("POST", self._path + path, body)
+
+    def _pipelines(self, branch: str) -> list[models.Pipeline]:
+        if branch not in self._recent:
+            query = {"branch": branch} if branch else {}
+            listed = self._items(f"{self._path}/pipeline", Page[models.Pipeline], query)
+            self._recent[branch] = list(islice(listed, SEARCHED_PIPELINES))
+        return self._recent[branch]
+
+    def _runs_of(self, pipeline: models.Pipeline) -> Iterator[RemoteRun]:
+        for workflow in self._items(f"/v2/pipeline/{pipeline.id}/workflow", Page[models.Workflow]):
+            run = self._remote_run(pipeline, workflow)
+            # The commit may add a pipeline that this checkout lacks.
+            if workflow.name in self._our_pipelines or any(job.is_built_in for job in run.jobs):
+                yield run
+
+    def _remote_run(self, pipeline: models.Pipeline, workflow: models.Workflow) -> RemoteRun:
+        known = self._our_pipelines.get(workflow.name)
+        jobs = self._items(f"/v2/workflow/{workflow.id}/job", Page[models.Job])
+        word = workflow.status or "queued"
+        status = _STATUSES.get(word, Status.ERROR)
+        url = ""
+        if self._http.base == API.default_url:  # we do not know where a server's web app is
+            page = f"pipelines/{self._slug}/{pipeline.number}/workflows/{workflow.id}"
+            url = printable(f"https://app.circleci.com/{page}", MAX_TEXT)
+        return RemoteRun(
+            id=workflow.id,
+            series=pipeline.id,
+            pipeline=printable(workflow.name, MAX_TEXT),
+            for_pull_request=not known or known.on is Trigger.PULL_REQUEST,
+            commit=_commit(pipeline),
+            started=workflow.created_at,
+            status=status,
+            reason=_reason(word),
+            url=url,
+            jobs=tuple(_remote_job(job, workflow, url, status is not None) for job in jobs),
+        )
+
+    def _v1_output_urls(self, job: RemoteJob) -> list[str]:
+        try:
+            steps = self._http.get(f"/v1.1/project/{self._slug}/{job.number}", models.V1Job).steps
+        except ApiError as error:
+            if error.status not in (404, 410):
+                raise
+            return []
+        actions = (action for step in steps for action in step.actions)
+        return [a.output_url for a in actions if (a.failed or a.timedout) and a.output_url]
+
+    def _v3_output(self, job: RemoteJob) -> Iterator[bytes]:
+        http = self._http.with_api(API_V3)
+        path = f"/v3/jobs/{job.id}"
+        executions = http.get(path, models.V3Job).data.attributes.parallel_executions
+        for index, execution in enumerate(executions):
+            for step in execution.steps:
+                if step.exit_code or step.outcome in ("failed", "timedout"):
+                    query = {"filter[execution]": index, "filter[step_num]": step.num}
+                    yield from http.download(f"{path}/stdout", query)
+                    yield from http.download(f"{path}/stderr", query)
+
+    def _items(
+        self, path: str, kind: type[Page[T]], query: Mapping[str, str] | None = None
+    ) -> Iterator[T]:
+        query = dict(query or {})
+        for _ in range(MAX_PAGES):
+            page = self._http.get(path, kind, query)
+            yield from page.items
+            if not page.next_page_token:
+                return
+            query["page-token"] = page.next_page_token
+        raise ApiError(f"CircleCI's list at {path} has over {MAX_PAGES} pages; try again later")
+
+
+def _project_slug(connection: Connection) -> str:
+    host = "bb" if connection.git_remote.host == "bitbucket.org" else "gh"
+    slug = connection.setting("CIRCLECI_PROJECT_SLUG") or f"{host}/{connection.repository()}"
+    if not _SLUG.fullmatch(slug):
+        raise UsageError("CIRCLECI_PROJECT_SLUG must be like gh/OWNER/NAME or circleci/ID/ID")
+    return slug
+
+
+def _rejected_config_run(pipeline: models.Pipeline) -> RemoteRun:
+    """A failed run for a pipeline whose config CircleCI rejected, and so has no workflow."""
+    errors = "; ".join(error.message for error in pipeline.errors or ())
+    return RemoteRun(
+        id=pipeline.id,
+        series=pipeline.id,
+        pipeline="config",
+        for_pull_request=True,
+        commit=_commit(pipeline),
+        started=pipeline.created_at or datetime.now(UTC),
+        status=Status.FAILED,
+        reason=printable(f"CircleCI could not start the pipeline: {errors}", 500),
+    )
+
+
+def _commit(pipeline: models.Pipeline) -> Commit:
+    if pipeline.vcs is None:
+        return Commit("")
+    return Commit(pipeline.vcs.revision, printable(pipeline.vcs.branch, MAX_TEXT))
+
+
+def _remote_job(job: models.Job, workflow: models.Workflow, url: str, run_ended: bool) -> RemoteJob:
+    word = job.status
+    # A job stays `blocked` for ever once what it requires has failed.
+    if run_ended and word in ("blocked", "not_running"):
+        word = "not_run"
+    if url and job.job_number:
+        url += f"/jobs/{job.job_number}"
+    return RemoteJob(
+        id=job.id,
+        run=workflow.id,
+        number=job.job_number or 0,
+        name=printable(job.name, MAX_TEXT),
+        status=_STATUSES.get(word, Status.ERROR),
+        reason=_reason(word),
+        started=job.started_at,
+        ended=job.stopped_at,
+        url=url,
+    )
+
+
+def _reason(word: str) -> str:
+    if word == "success":
+        return ""
+    if word in _UNFINISHED:
+        return "it has not finished"
+    return printable(f"CircleCI's status is {word}", MAX_TEXT)
+
+
+def _job_lists(batch: Batch) -> list[str]:
+    """The `ci-matrix-jobs` parameter of each pipeline to start. An empty one means every job.
+
+    A parameter is short, so a long batch is split. Each list holds all that its jobs need, and a
+    job joins the list to which it adds the fewest names, so that few needs run twice.
+    """
+    if batch.is_whole_pipeline:
+        return [""]
+    lists: list[dict[str, None]] = []
+    for name, needed in sorted(batch.jobs.items(), key=lambda item: -len(item[1])):
+        names = dict.fromkeys(needed)
+        if len(" ".join(names)) > MAX_PARAMETER:
+            raise UsageError(
+                f"the names of {name} and its needs are over CircleCI's {MAX_PARAMETER} "
+                "characters for a parameter; submit the whole pipeline with '*'"
+            )
+        with_room = [held for held in lists if len(" ".join(held | names)) <= MAX_PARAMETER]
+        if with_room:
+            min(with_room, key=lambda held: len(names.keys() - held)).update(names)
+        else:
+            lists.append(names)
+    return [" ".join(names) for names in lists]
