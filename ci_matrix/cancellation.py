@@ -18,16 +18,16 @@ class StoppedError(CiMatrixError):
 
 
 def background(work: Callable[[], T]) -> Future[T]:
-    """Unlike a pool's threads, this one never keeps the process alive."""
+    """Run the work in a daemon thread. A pool's threads would keep the process from exiting."""
     future: Future[T] = Future()
 
-    def settle() -> None:
+    def run() -> None:
         try:
             future.set_result(work())
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=settle, daemon=True).start()
+    threading.Thread(target=run, daemon=True).start()
     return future
 
 
@@ -46,6 +46,7 @@ class Stop:
         self.request(INTERRUPTION)
 
     def check(self) -> None:
+        """Raise StoppedError if a stop was requested. The methods below call it as they wait."""
         if self.reason:
             raise StoppedError(self.reason)
 
@@ -58,6 +59,7 @@ class Stop:
         self.done_by(Future(), time.monotonic() + seconds)
 
     def done_by(self, future: Future[T], deadline: float) -> bool:
+        """Wait for the future; False if the deadline, in monotonic time, comes first."""
         while not future.done():
             self.check()
             if time.monotonic() >= deadline:

@@ -9,6 +9,8 @@ SHORTEST_LINE = 4  # a lone brace of a JSON key is no secret
 
 
 class Masker:
+    """Replaces each secret, and each line of one that has several, with the mask."""
+
     def __init__(self, secrets: Iterable[str]) -> None:
         values = {os.fsencode(secret).strip() for secret in secrets} - {b""}
         lines = {line.strip() for value in values for line in value.splitlines()}
@@ -22,24 +24,28 @@ class Masker:
         if not self._values:
             return data
         data = self._held + data
-        shown, position, doubt = [], 0, self._doubt(data, 0)
-        while (found := self._pattern.search(data, position)) and found.start() < doubt:
+        shown = []
+        position = 0
+        held_from = self._possible_secret_start(data, 0)
+        for found in self._pattern.finditer(data):
+            if found.start() >= held_from:
+                break
             shown += [data[position : found.start()], MASK]
             position = found.end()
-            if position > doubt:
-                doubt = self._doubt(data, position)
-        self._held = data[doubt:]
-        return b"".join([*shown, data[position:doubt]])
+            if position > held_from:
+                held_from = self._possible_secret_start(data, position)
+        self._held = data[held_from:]
+        return b"".join([*shown, data[position:held_from]])
 
     def flush(self) -> bytes:
         held, self._held = self._held, b""
         return self.mask(held)
 
     def mask(self, data: bytes) -> bytes:
-        """For text that is whole."""
+        """Mask a whole text, as opposed to a piece of a stream."""
         return self._pattern.sub(MASK, data) if self._values else data
 
-    def _doubt(self, data: bytes, start: int) -> int:
+    def _possible_secret_start(self, data: bytes, start: int) -> int:
         """The first place from which the rest of the data could grow into a secret."""
         first = len(data)
         for value in self._values:

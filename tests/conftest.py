@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.project import REPOSITORY, Project
 
+pytest_plugins = ["tests.workbench_fixtures"]
+
 BASE_IMAGE = "debian:12-slim"
 
 # Where the tests' programs come from. Any other is in the Debian package of the same name.

@@ -15,6 +15,7 @@ from ci_matrix.cli.display.run_summary import verdict
 from ci_matrix.cli.display.streams import Display
 from ci_matrix.cli.signals import stop_on_signals
 from ci_matrix.errors import CheckFailedError, MachineError, UsageError
+from ci_matrix.machines.pool import MachineOptions
 from ci_matrix.matrix.decide import Situation, decide
 from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.plan import Plan
@@ -23,10 +24,10 @@ from ci_matrix.providers.provider import FOLDERS, Event, LogFormat
 from ci_matrix.providers.templating import command_line
 from ci_matrix.records import history
 from ci_matrix.records.run import JobRecord, Status
+from ci_matrix.runner.context import RunRequest, Settings
+from ci_matrix.runner.environment import Origin
 from ci_matrix.runner.run import run_alone
-from ci_matrix.runner.session import Session
-from ci_matrix.runner.settings import Settings
-from ci_matrix.runner.steps import Origin
+from ci_matrix.workspace.manifest import working_tree
 
 _EXIT_CODES = {
     Status.PASSED: 0,
@@ -66,14 +67,21 @@ class ProviderLog(Display):
             self._write(self._format.annotation(text, is_error).encode())
 
 
-def run_job(plan: Plan, job: Job, situation: Situation, event: Event, settings: Settings) -> int:
+def run_job(
+    plan: Plan, job: Job, situation: Situation, event: Event, machines: MachineOptions
+) -> int:
+    """Run the job, put its files where the provider uploads them, and return the exit code."""
     decision = decide(plan, situation)[job.name]
     if not decision.runs:
         raise UsageError(
             f"{job.name} is not meant to run here: {decision.reason} ({decision.at}); "
             "run `ci-matrix generate` and commit the result"
         )
-    handed = {n: _received(plan, n) for n in decision.needs if plan.jobs[n].artifacts}
+    artifacts = {
+        need: _downloaded_artifacts(plan, need)
+        for need in decision.needs
+        if plan.jobs[need].artifacts
+    }
     pipeline = situation.pipeline.name if situation.pipeline else ""
     origin = Origin(
         pipeline=pipeline, branch=event.branch, tag=event.tag, sha=git.commit(plan.root)
@@ -82,25 +90,33 @@ def run_job(plan: Plan, job: Job, situation: Situation, event: Event, settings: 
     cache.mkdir(parents=True, exist_ok=True)
     log_format = registry.log_format(event)
     with stop_on_signals() as stop, ProviderLog(sys.stdout, stop, log_format) as log:
-        session = Session(plan, origin, replace(settings, ci_cache=cache), log, stop)
-        record = run_alone(session, job, handed)
-        _hand_over(plan.root, session.folder, record)
+        request = RunRequest(
+            plan=plan,
+            source_tree=lambda: working_tree(plan.root.absolute(), stop),
+            origin=origin,
+            settings=Settings(machines=replace(machines, in_ci=True), cache_folder=cache),
+            observer=log,
+            stop=stop,
+        )
+        run = run_alone(request, job, artifacts)
+        (record,) = run.jobs
+        _stage_uploads(plan.root, history.runs_folder(plan.root) / run.id, record)
         click.echo(f"\n{job.name} {verdict(record)}")
     if record.status is not Status.PASSED:
         click.echo(f"To reproduce it, check out {origin.sha[:12] or 'this commit'} and run:")
-        click.echo(f"  {_reproduction(plan, job, origin)}")
+        click.echo(f"  {_reproduce_command(plan, job, origin)}")
     return _EXIT_CODES.get(record.status, MachineError.exit_code)
 
 
-def _received(plan: Plan, need: str) -> Path:
+def _downloaded_artifacts(plan: Plan, need: str) -> Path:
     path = plan.root / FOLDERS.artifacts / f"{need}.tar"
     if not path.is_file():
         raise MachineError(f"the artifacts of {need} are not in {path.parent}; rerun that job")
     return path
 
 
-def _hand_over(root: Path, run_folder: Path, record: JobRecord) -> None:
-    """The results are the run's folder, less the artifacts, which travel on their own."""
+def _stage_uploads(root: Path, run_folder: Path, record: JobRecord) -> None:
+    """The results are the run's folder, without the artifacts, which are uploaded apart."""
     if record.artifact:
         (root / FOLDERS.artifacts).mkdir(parents=True, exist_ok=True)
         record.artifact.replace(root / FOLDERS.artifacts / f"{record.name}.tar")
@@ -114,7 +130,7 @@ def _hand_over(root: Path, run_folder: Path, record: JobRecord) -> None:
         shutil.copyfile(report, results / "junit" / f"{number}-{report.stem}.xml")
 
 
-def _reproduction(plan: Plan, job: Job, origin: Origin) -> str:
+def _reproduce_command(plan: Plan, job: Job, origin: Origin) -> str:
     options = {"--pipeline": origin.pipeline, "--branch": origin.branch}
     words = [word for option, value in options.items() if value for word in (option, value)]
     return f"{command_line(plan)} run {shlex.join([job.name, *words])}"

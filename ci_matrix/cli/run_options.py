@@ -16,7 +16,7 @@ pull_option = click.option("--pull", is_flag=True, help="Pull images and bases a
 
 
 def pass_root(command: Command) -> Command:
-    """Hands the command `root`, even if the matrix has mistakes in it."""
+    """Passes the project's `root` to the command, even if the matrix has mistakes in it."""
 
     @project_options
     @functools.wraps(command)
@@ -28,8 +28,8 @@ def pass_root(command: Command) -> Command:
     return wrapper
 
 
-def pass_lending(command: Command) -> Command:
-    """Hands the command `lending`."""
+def pass_build_options(command: Command) -> Command:
+    """Adds the options for image builds, and passes them to the command as `build`."""
 
     @click.option(
         "--build-network",
@@ -46,7 +46,7 @@ def pass_lending(command: Command) -> Command:
     )
     @functools.wraps(command)
     def wrapper(build_network: str | None, ca_bundle: str | None, **rest: Any) -> Any:
-        from ci_matrix.runner.settings import Lending
+        from ci_matrix.machines.docker.images.recipe import BuildOptions
 
         named = ca_bundle is not None or "CI_MATRIX_CA_BUNDLE" in os.environ
         if ca_bundle is None:
@@ -54,7 +54,9 @@ def pass_lending(command: Command) -> Command:
         elif ca_bundle and not Path(ca_bundle).is_file():
             raise UsageError(f"--ca-bundle names {ca_bundle}, and there is no such file")
         bundle = Path(ca_bundle).absolute() if ca_bundle else None
-        lending = Lending(network=build_network or "", ca_bundle=bundle, to_steps=named)
-        return command(lending=lending, **rest)
+        build = BuildOptions(
+            network=build_network or "", ca_bundle=bundle, ca_bundle_for_steps=named
+        )
+        return command(build=build, **rest)
 
     return wrapper

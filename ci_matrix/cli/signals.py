@@ -1,4 +1,4 @@
-"""Ctrl-C and its kin ask a run to stop. However many come, the clean-up is not cut short."""
+"""Ctrl-C and termination signals ask a run to stop. A second one does not cut clean-up short."""
 
 import signal
 import threading
@@ -15,9 +15,9 @@ def stop_on_signals() -> Iterator[Stop]:
     stop = Stop()
     numbers = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
-        numbers.remove(signal.SIGHUP)  # nohup
+        numbers.remove(signal.SIGHUP)  # we were started with nohup
     if threading.current_thread() is not threading.main_thread():
-        numbers = []
+        numbers = []  # only the main thread may set handlers
     before = {number: signal.signal(number, lambda *_: stop.interrupt()) for number in numbers}
     try:
         yield stop
@@ -25,4 +25,5 @@ def stop_on_signals() -> Iterator[Stop]:
         raise KeyboardInterrupt from None
     finally:
         for number, handler in before.items():
+            # After an interruption, another Ctrl-C must not break off the exit.
             signal.signal(number, signal.SIG_IGN if stop.interrupted else handler)

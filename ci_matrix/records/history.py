@@ -29,7 +29,7 @@ def run_folders(root: Path) -> list[Path]:
 
 
 def is_running(folder: Path) -> bool:
-    from filelock import FileLock, Timeout
+    from filelock import FileLock, Timeout  # slow to import, and few commands need it
 
     if not (folder / LOCK).exists():
         return False
@@ -53,7 +53,7 @@ def load(folder: Path) -> RunRecord:
         return folder.absolute() / name
 
     path = folder / RECORD
-    running = is_running(folder)  # asked first, lest the run finish between the two looks
+    running = is_running(folder)  # checked first, in case the run ends while we read
     try:
         data = path.read_bytes()
         version = msgspec.json.decode(data, type=_Versioned).version
@@ -62,7 +62,9 @@ def load(folder: Path) -> RunRecord:
         record = msgspec.json.decode(data, type=RunRecord, dec_hook=inside)
     except (OSError, ValueError, msgspec.DecodeError) as error:
         raise UsageError(f"{path} is no run record ({error}); remove its folder") from None
-    return record if record.finished or running else replace(record, interrupted=True)
+    if record.finished or running:
+        return record
+    return replace(record, interrupted=True)  # its process was killed
 
 
 def runs(root: Path) -> Iterator[RunRecord]:
@@ -73,7 +75,7 @@ def runs(root: Path) -> Iterator[RunRecord]:
 
 
 def find(root: Path, run_id: str = "") -> RunRecord:
-    """The run whose id starts or ends so, or else the latest."""
+    """The latest run whose id starts or ends with `run_id`."""
     folders = run_folders(root)
     if not folders:
         raise UsageError("nothing has been run here; start with `ci-matrix run`")

@@ -25,6 +25,7 @@ class Status(StrEnum):
 
     @property
     def broke(self) -> bool:
+        """It went wrong, through its own fault or the machine's."""
         return self in (Status.FAILED, Status.TIMED_OUT, Status.ERROR)
 
 
@@ -37,6 +38,8 @@ class StepRecord(Struct, frozen=True, kw_only=True):
 
 
 class Try(Struct, frozen=True, kw_only=True):
+    """One attempt at a job. A job with `retries` may have several."""
+
     status: Status
     reason: str = ""
     log: Path

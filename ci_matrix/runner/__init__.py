@@ -1,1 +1,5 @@
-"""From a plan to a run record."""
+"""From a plan to a run record.
+
+`run` has the entry points. `scheduler` starts jobs, `execution` runs one of them on its machine,
+and `reuse` decides whether an earlier result can stand in for that.
+"""

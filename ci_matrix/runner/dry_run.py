@@ -1,4 +1,4 @@
-"""The docker commands that do what a run would. They need no engine to be written."""
+"""A bash script of docker commands that does what a run would. Writing it needs no engine."""
 
 import os
 import posixpath
@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ci_matrix.machines.docker.images.recipe import repository
-from ci_matrix.machines.docker.options import IDLE, Options
-from ci_matrix.machines.gpus.access import KFD, VISIBLE, Access
-from ci_matrix.matrix.job import Gpu, ImageBuild, Job
-from ci_matrix.runner import steps
-from ci_matrix.runner.agenda import Agenda
-from ci_matrix.runner.places import digest
-from ci_matrix.runner.settings import Settings
-from ci_matrix.runner.steps import Origin
+from ci_matrix.machines.docker.spec import ContainerSpec, GpuAccess
+from ci_matrix.machines.gpus import KFD, VISIBLE_DEVICES
+from ci_matrix.machines.paths import digest
+from ci_matrix.machines.pool import MachineOptions
+from ci_matrix.matrix.job import Gpu, ImageBuild, Job, Step
+from ci_matrix.runner.environment import Origin, job_variables
+from ci_matrix.runner.selected_jobs import SelectedJobs
 from ci_matrix.workspace.globs import Glob, starts
 
 _ENV = "/tmp/ci-matrix.env"
@@ -31,56 +30,67 @@ sources() {{
 variables() {{ docker exec "$container" cat {env}; }}"""
 
 
-def commands(root: Path, agenda: Agenda, origin: Origin, settings: Settings) -> Iterator[str]:
-    """A bash script, line by line. Secrets are in it by name only."""
+def script_lines(
+    root: Path, selected: SelectedJobs, origin: Origin, options: MachineOptions
+) -> Iterator[str]:
+    """Secrets are in the script by name only."""
     yield _PREAMBLE.format(root=shlex.quote(str(root.absolute())), env=_ENV)
-    images: set[str] = set()
-    for job in agenda.jobs.values():
+    prepared: set[str] = set()
+    for job in selected.jobs.values():
         yield f"\n# {job.name}"
-        if not agenda.decisions[job.name].runs:
-            yield f"# skipped: {' '.join(agenda.skip_reason(job.name).split())}"
-        elif job.image is None or settings.host:
+        if not selected.decisions[job.name].runs:
+            yield f"# skipped: {' '.join(selected.skip_reason(job.name).split())}"
+        elif job.image and options.uses_container(job):
+            image = _image_name(job.image)
+            if image not in prepared:
+                prepared.add(image)
+                yield from _prepare_image(job.image, options)
+            spec = ContainerSpec(image, job.docker, _assumed_gpus(job), root)
+            yield from _run_in_container(job, spec, selected, origin)
+        else:
             yield f"# no container: `{job.shell}` runs these in a copy of the working tree"
             yield from (f"#   {line}" for step in job.steps for line in step.run.splitlines())
-        else:
-            name, making = _image(job.image, settings)
-            yield from making if name not in images else ()
-            images.add(name)
-            yield from _container(root, job, name, agenda, origin)
 
 
-def _image(image: str | ImageBuild, settings: Settings) -> tuple[str, list[str]]:
+def _image_name(image: str | ImageBuild) -> str:
     if isinstance(image, str):
-        return image, [shlex.join(["docker", "pull", image])] if settings.pull else []
-    name = f"{repository(image)}:by-hand-{digest(image)[:8]}"
+        return image
+    return f"{repository(image)}:by-hand-{digest(image)[:8]}"
+
+
+def _prepare_image(image: str | ImageBuild, options: MachineOptions) -> Iterator[str]:
+    if isinstance(image, str):
+        if options.pull:
+            yield shlex.join(["docker", "pull", image])
+        return
     flags = [f"--build-arg={arg}={value}" for arg, value in image.args.items()]
-    flags += [f"--network={settings.lending.network}"] if settings.lending.network else []
-    flags += ["--pull"] if settings.pull else []
-    build = ["docker", "build", *flags, f"--tag={name}", f"--file={image.dockerfile}"]
-    return name, [shlex.join([*build, image.context])]
+    if options.build.network:
+        flags.append(f"--network={options.build.network}")
+    if options.pull:
+        flags.append("--pull")
+    flags += [f"--tag={_image_name(image)}", f"--file={image.dockerfile}"]
+    yield shlex.join(["docker", "build", *flags, image.context])
 
 
-def _container(root: Path, job: Job, image: str, agenda: Agenda, origin: Origin) -> Iterator[str]:
-    env = {"CI_MATRIX_ENV": _ENV, **steps.variables(job, origin)}
-    flags = [*Options(job.docker, _gpus(job), root).flags(), "--workdir=/workspace"]
-    flags += [f"--env={name}={value}" for name, value in env.items()]
-    create = ["docker", "run", "--detach", *flags, "--entrypoint=sh", image, "-c", IDLE]
-    groups = f' --group-add="$(stat -c %g {KFD})"' if job.gpu is Gpu.ROCM else ""
-    yield f"container=$({shlex.join(create[:3])}{groups} {shlex.join(create[3:])})"
+def _run_in_container(
+    job: Job, spec: ContainerSpec, selected: SelectedJobs, origin: Origin
+) -> Iterator[str]:
+    env = {"CI_MATRIX_ENV": _ENV, **job_variables(job, origin)}
+    flags = ["--workdir=/workspace", *(f"--env={name}={value}" for name, value in env.items())]
+    docker_run = "docker run --detach"
+    if job.gpu is Gpu.ROCM:  # only the machine that runs the script knows the group's number
+        docker_run += f' --group-add="$(stat -c %g {KFD})"'
+    yield f"container=$({docker_run} {shlex.join(spec.run_arguments(flags))})"
     yield 'sources | docker cp - "$container:/workspace"'
-    for need in agenda.decisions[job.name].needs:
-        if agenda.jobs[need].artifacts:
+    for need in selected.decisions[job.name].needs:
+        if selected.jobs[need].artifacts:
             yield f'docker cp "$out/{need}/." "$container:/workspace"'
     yield f'docker exec "$container" touch {_ENV}'
     if not any(":/workspace" in volume for volume in job.docker.volumes):
         yield f'owner=$(docker exec "$container" stat -c %u:%g {_ENV})'
         yield 'docker exec --user=0 "$container" chown -Rh "$owner" /workspace'
     for step in job.steps:
-        flags = [f"--env={name}" for name in job.secrets]
-        flags += [f"--env={name}={value}" for name, value in step.env.items()]
-        flags += [f"--workdir={posixpath.join('/workspace', step.cwd)}"] if step.cwd else []
-        command = shlex.join([*shlex.split(job.shell), "-c", step.run])
-        yield f'docker exec --env-file=<(variables) {shlex.join(flags)} "$container" {command}'
+        yield _step_command(job, step)
     for path in starts(map(Glob, job.artifacts)):
         target = f'"$out/{job.name}/"{shlex.quote(posixpath.dirname(path) or ".")}'
         yield f"mkdir -p {target}"
@@ -88,14 +98,23 @@ def _container(root: Path, job: Job, image: str, agenda: Agenda, origin: Origin)
     yield 'docker rm --force --volumes "$container"'
 
 
-def _gpus(job: Job) -> Access:
-    """The first that may be used. A run asks the engine's machine which there are."""
+def _step_command(job: Job, step: Step) -> str:
+    flags = [f"--env={name}" for name in job.secrets]
+    flags += [f"--env={name}={value}" for name, value in step.env.items()]
+    if step.cwd:
+        flags.append(f"--workdir={posixpath.join('/workspace', step.cwd)}")
+    command = shlex.join([*shlex.split(job.shell), "-c", step.run])
+    return f'docker exec --env-file=<(variables) {shlex.join(flags)} "$container" {command}'
+
+
+def _assumed_gpus(job: Job) -> GpuAccess:
+    """The first GPUs that are visible. A real run asks the engine which there are."""
     if job.gpu is Gpu.NONE:
-        return Access()
-    listed = os.environ.get(VISIBLE[job.gpu], "").split(",")
+        return GpuAccess()
+    listed = os.environ.get(VISIBLE_DEVICES[job.gpu], "").split(",")
     chosen = [word for word in listed if word.isdecimal() or word.startswith("GPU-")]
     chosen = (chosen or [str(index) for index in range(job.gpus)])[: job.gpus]
     if job.gpu is Gpu.CUDA:
-        return Access(nvidia=tuple(chosen))
+        return GpuAccess(nvidia=tuple(chosen))
     nodes = (f"/dev/dri/renderD{128 + int(index)}" for index in chosen if index.isdecimal())
-    return Access(nodes=(KFD, *nodes))
+    return GpuAccess(nodes=(KFD, *nodes))

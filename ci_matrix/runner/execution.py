@@ -1,9 +1,11 @@
 """One job, from its first try to its record."""
 
 import errno
+import os
 import tarfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,71 +13,65 @@ from msgspec.structs import replace
 
 from ci_matrix.cancellation import StoppedError
 from ci_matrix.errors import CheckFailedError, MachineError
-from ci_matrix.machines.sandbox import Sandbox, UnfitError
+from ci_matrix.machines import step_scripts
+from ci_matrix.machines.gpus import Device, NoGpuError
+from ci_matrix.machines.machine import Sandbox, SandboxInputs, Terminal
 from ci_matrix.matrix.job import Job
+from ci_matrix.records.log import JobLog
 from ci_matrix.records.run import JobRecord, Status, Try
-from ci_matrix.runner import reuse, steps
-from ci_matrix.runner.log import Log
-from ci_matrix.runner.provision import Provision
-from ci_matrix.runner.session import Session
-from ci_matrix.runner.stepping import run_steps
-from ci_matrix.workspace import outputs
+from ci_matrix.runner import reuse
+from ci_matrix.runner.context import RunContext
+from ci_matrix.runner.environment import job_secrets, job_variables
+from ci_matrix.runner.job_files import JobFiles
+from ci_matrix.runner.steps import run_steps
+from ci_matrix.workspace import artifacts
 
-ARTIFACT = "artifacts.tar"
-FAULTS = (StoppedError, CheckFailedError, MachineError, OSError, tarfile.TarError)
-
-
-def blank_record(session: Session, job: Job, status: Status, reason: str) -> JobRecord:
-    return JobRecord(
-        name=job.name,
-        config=job.config,
-        matrix=job.matrix,
-        key=job.key,
-        axes={axis: str(value) for axis, value in job.axes.items()},
-        unstable=job.unstable,
-        status=status,
-        reason=reason,
-        log=session.log_path(job, 1),
-    )
+# These end a try with a status. Any other exception is a bug of ours, and ends the run.
+_EXPECTED_ERRORS = (StoppedError, CheckFailedError, MachineError, OSError, tarfile.TarError)
 
 
-def outcome(error: Exception) -> tuple[Status, str]:
-    match error:
-        case StoppedError():
-            return Status.CANCELLED, str(error)
-        case UnfitError():
-            return Status.SKIPPED, str(error)
-        case CheckFailedError():
-            return Status.FAILED, str(error)
-        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
-            return Status.ERROR, "this machine's disk is full; `ci-matrix clean` frees space"
-    return Status.ERROR, str(error)
+def artifacts_of(needs: Mapping[str, JobRecord]) -> dict[str, Path]:
+    """The artifact archive of each need that has one."""
+    return {name: need.artifact for name, need in needs.items() if need.artifact}
 
 
 class Execution:
+    """Runs one job on its machine. One thread owns it.
+
+    `needs` are the records of the job's needs. Without them its inputs are not all known, so its
+    result can never be reused. `may_reuse` lets an earlier result stand in for running it now.
+    """
+
     def __init__(
         self,
-        session: Session,
+        run: RunContext,
         job: Job,
-        handed: Mapping[str, Path],
-        needs: Mapping[str, JobRecord] | None = None,  # without them, it can never be reused
+        artifacts: Mapping[str, Path],
+        needs: Mapping[str, JobRecord] | None = None,
         may_reuse: bool = False,
     ) -> None:
-        self._session, self._job, self._handed = session, job, handed
-        self._needs, self._may_reuse = needs, may_reuse
-        self._record = blank_record(session, job, Status.ERROR, "")
+        self._run = run
+        self._job = job
+        self._artifacts = artifacts
+        self._needs = needs
+        self._may_reuse = may_reuse
+        self._machine = run.machines.machine_for(job)
+        self._files = JobFiles(run, job)
+        self._record = run.blank_record(job, Status.ERROR, "")
 
     def run(self) -> JobRecord:
-        self._session.observer.job_started(self._job.name)
+        """Try the job until it passes or has no retries left."""
+        self._run.observer.job_started(self._job.name)
         started, clock = datetime.now(UTC), time.monotonic()
-        tries = [self._try(1)]
-        while (
-            tries[-1].status in (Status.FAILED, Status.TIMED_OUT)
-            and len(tries) <= self._job.retries
-        ):
-            tries.append(self._try(len(tries) + 1))
+        tries = []
+        for number in range(1, self._job.retries + 2):
+            tries.append(self._try(number))
+            if tries[-1].status not in (Status.FAILED, Status.TIMED_OUT):
+                break
         last = tries[-1]
         flaky = last.status is Status.PASSED and len(tries) > 1
+        if last.status in (Status.SKIPPED, Status.CACHED):
+            tries = []
         return replace(
             self._record,
             status=last.status,
@@ -84,23 +80,40 @@ class Execution:
             seconds=round(time.monotonic() - clock, 3),
             flaky=flaky,
             log=last.log,
-            tries=() if last.status in (Status.SKIPPED, Status.CACHED) else tuple(tries),
+            tries=tuple(tries),
         )
+
+    def shell(self, terminal: Terminal) -> int:
+        """Open a shell in place of the job's steps, and return its exit code."""
+        job = self._job
+        log = self._run.open_log(job, 1)
+        try:
+            try:
+                gpus = self._machine.gpus.candidates(job, log)
+            except NoGpuError as error:
+                gpus = []
+                log.note(f"{error}, so this shell has none")
+            with self._sandbox(gpus, log) as sandbox:
+                log.note(f"this is {job.name} before its first step, and `exit` leaves it")
+                log.note(f"its steps are {sandbox.scripts}/step-*, for `{job.shell}`")
+                return sandbox.interact(step_scripts.debug_script(0), terminal)
+        finally:
+            log.close()
 
     def _try(self, number: int) -> Try:
         clock = time.monotonic()
         self._record = replace(self._record, junit=(), coverage=())
         try:
-            log = self._session.log(self._job, number)
+            log = self._run.open_log(self._job, number)
         except OSError as error:
-            status, reason = outcome(error)
+            status, reason = _outcome_of(error)
             return Try(status=status, reason=reason, log=self._record.log)
         try:
             if number > 1:
                 log.note(f"try {number} of {self._job.retries + 1}")
-            status, reason = self._work(log)
-        except FAULTS as error:
-            status, reason = outcome(error)
+            status, reason = self._skip_reuse_or_run(log)
+        except _EXPECTED_ERRORS as error:
+            status, reason = _outcome_of(error)
         log.close(f"{status}: {reason}" if reason else "")
         return Try(
             status=status,
@@ -112,55 +125,104 @@ class Execution:
             coverage=self._record.coverage,
         )
 
-    def _work(self, log: Log) -> tuple[Status, str]:
-        session, job = self._session, self._job
-        provision = Provision(session, job, log)
-        provision.check_system()
-        gpus, image = provision.gpus(), provision.image()
-        if run_id := self._reuse(image.id if image else None):
-            return Status.CACHED, f"nothing has changed since run {run_id}"
-        with provision.sandbox(gpus, self._handed) as sandbox:
-            failure = run_steps(job, sandbox, log, session.stop)
-            log.progress("collecting files")
-            self._keep_reports(sandbox, log)
-            sources, reports = session.sources.result(), (*job.junit, *job.coverage)
-            for folder, archive in provision.caches().items():
-                if not outputs.keep_cache(sandbox, folder, archive, sources, reports, session.stop):
-                    log.note(f"`cache` names {folder}, but the job left no such folder")
-            if failure and (terminal := session.settings.shell_on_failure):
-                log.note(f"{failure.reason}; this is a shell where it did, and `exit` leaves it")
-                sandbox.interact(steps.debugger(failure.step), terminal)
-            if job.artifacts and not failure:
-                archive = session.job_folder(job) / ARTIFACT
-                digest = outputs.keep_artifacts(sandbox, job.artifacts, archive, session.stop)
-                self._record = replace(self._record, artifact=archive, artifact_digest=digest)
-        return (failure.status, failure.reason) if failure else (Status.PASSED, "")
+    def _skip_reuse_or_run(self, log: JobLog) -> tuple[Status, str]:
+        mismatch = self._runner_mismatch()
+        if mismatch:
+            return Status.SKIPPED, mismatch
+        gpus = self._machine.gpus.candidates(self._job, log)
+        image_id = self._machine.prepare_image(self._job, log)
+        reused_run = self._reuse(image_id)
+        if reused_run:
+            return Status.CACHED, f"nothing has changed since run {reused_run}"
+        with self._sandbox(gpus, log) as sandbox:
+            return self._run_in(sandbox, log)
 
-    def _reuse(self, image: str | None) -> str:
-        """The id of the run whose result was taken, if one was."""
-        session, job = self._session, self._job
-        if self._needs is None:
+    def _runner_mismatch(self) -> str:
+        """Why this machine cannot stand in for the job's runner, as Linux cannot for macOS."""
+        if self._run.settings.machines.in_ci:  # the provider has already chosen the machine
             return ""
-        sources = session.stop.result(session.sources).digest
-        variables = steps.variables(job, session.origin)
-        fingerprint = reuse.fingerprint(job, variables, image, sources, self._needs)
-        self._record = replace(self._record, fingerprint=fingerprint)
-        if self._may_reuse and fingerprint and job.name in session.last_results:
-            run_id, last = session.last_results[job.name]
-            same = last.status.succeeded and last.fingerprint == fingerprint
-            if same and (adopted := reuse.adopt(last, session.job_folder(job))):
-                self._record = replace(adopted, unstable=job.unstable)
-                return run_id
+        runner = self._run.plan.runners.get(self._job.runner)
+        if runner and runner.system and runner.system != self._machine.system:
+            return f"its runner is {runner.system}, and this machine is {self._machine.system}"
         return ""
 
-    def _keep_reports(self, sandbox: Sandbox, log: Log) -> None:
-        def keep(kind: str, patterns: tuple[str, ...]) -> tuple[Path, ...]:
-            matches = outputs.Matches(sandbox, patterns, self._session.stop)
-            folder = log.path.with_suffix("") / kind
-            kept = outputs.keep_reports(matches, folder, self._session.secrets)
-            for pattern in matches.unmatched:
-                log.note(f"`{kind}` names {pattern}, but the job left nothing there")
-            return kept
+    def _reuse(self, image_id: str | None) -> str:
+        """Take an earlier result if that is allowed and one matches. Returns its run's id."""
+        run, job = self._run, self._job
+        if self._needs is None:
+            return ""
+        sources = run.stop.result(run.sources).digest
+        variables = job_variables(job, run.origin)
+        fingerprint = reuse.fingerprint(job, variables, image_id, sources, self._needs)
+        self._record = replace(self._record, fingerprint=fingerprint)
+        if not self._may_reuse:
+            return ""
+        result = run.past_results.take(job.name, fingerprint, run.job_folder(job))
+        if not result:
+            return ""
+        self._record = replace(result.record, unstable=job.unstable)
+        return result.run_id
 
-        junit, coverage = keep("junit", self._job.junit), keep("coverage", self._job.coverage)
+    @contextmanager
+    def _sandbox(self, candidate_gpus: list[Device], log: JobLog) -> Iterator[Sandbox]:
+        run, job = self._run, self._job
+        artifacts.check(self._artifacts)
+        with self._machine.gpus.lease(job, candidate_gpus, log) as gpus:
+            sources = run.stop.result(run.sources)
+            for note in (*sources.notes, *self._setup_notes()):
+                log.note(note)
+            log.progress("copying the sources")
+            inputs = SandboxInputs(
+                caches=self._files.caches_to_restore(log),
+                sources=sources,
+                artifacts=self._artifacts,
+                env=job_variables(job, run.origin) | job_secrets(job),
+                gpus=gpus,
+            )
+            sandbox = self._machine.open_sandbox(job, inputs, log)
+            try:
+                yield sandbox
+            finally:
+                try:
+                    sandbox.close()
+                except (MachineError, OSError) as error:  # the job's own result still stands
+                    log.note(f"{error}; the next run or `ci-matrix clean` removes what is left")
+
+    def _setup_notes(self) -> Iterator[str]:
+        if not self._machine.uses_containers:
+            why = "--host" if self._job.image else "the job has no image"
+            yield f"running on this machine, with no container ({why})"
+        for name in self._job.secrets:
+            if not os.environ.get(name):
+                yield f"the secret {name} is not set here"
+
+    def _run_in(self, sandbox: Sandbox, log: JobLog) -> tuple[Status, str]:
+        failure = run_steps(self._job, sandbox, log, self._run.stop)
+        log.progress("collecting files")
+        junit = self._files.save_reports("junit", self._job.junit, sandbox, log)
+        coverage = self._files.save_reports("coverage", self._job.coverage, sandbox, log)
         self._record = replace(self._record, junit=junit, coverage=coverage)
+        self._files.save_caches(sandbox, log)
+        if failure:
+            terminal = self._run.settings.shell_on_failure
+            if terminal:
+                log.note(f"{failure.reason}; this is a shell where it did, and `exit` leaves it")
+                sandbox.interact(step_scripts.debug_script(failure.step), terminal)
+            return failure.status, failure.reason
+        if self._job.artifacts:
+            archive, digest = self._files.save_artifacts(sandbox)
+            self._record = replace(self._record, artifact=archive, artifact_digest=digest)
+        return Status.PASSED, ""
+
+
+def _outcome_of(error: Exception) -> tuple[Status, str]:
+    match error:
+        case StoppedError():
+            return Status.CANCELLED, str(error)
+        case NoGpuError():
+            return Status.SKIPPED, str(error)
+        case CheckFailedError():
+            return Status.FAILED, str(error)
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return Status.ERROR, "this machine's disk is full; `ci-matrix clean` frees space"
+    return Status.ERROR, str(error)

@@ -1,116 +1,128 @@
-"""Running the job graph: each job when its needs have ended and there is room for it."""
+"""Running the job graph: each job starts when its needs have ended and a slot is free."""
 
-import os
 import time
-from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ci_matrix.cancellation import background
-from ci_matrix.matrix.job import Gpu, Job
-from ci_matrix.records.run import JobRecord, Status
-from ci_matrix.runner.agenda import Agenda
-from ci_matrix.runner.execution import Execution, blank_record
-from ci_matrix.runner.session import Session
+from ci_matrix.cancellation import INTERRUPTION, POLL_SECONDS, background
+from ci_matrix.matrix.job import Job
+from ci_matrix.records.run import JobRecord, RunRecord, Status
+from ci_matrix.runner.context import RunContext
+from ci_matrix.runner.execution import Execution, artifacts_of
+from ci_matrix.runner.selected_jobs import SelectedJobs
 
-MEMORY_PER_JOB = 2 * 2**30
-MOST_AT_ONCE = 8  # by default; the jobs' own builds are parallel too
-PATIENCE = 10  # seconds that stopped jobs get to remove their containers
+MAX_DEFAULT_SLOTS = 8  # the jobs' own builds are parallel too
+STOP_TIMEOUT = 10  # seconds that cancelled jobs get to remove their containers
+UNFINISHED = f"it had not ended when {INTERRUPTION}"
 
 
 class Scheduler:
-    def __init__(self, session: Session, agenda: Agenda) -> None:
-        self._session, self._agenda, self._stop = session, agenda, session.stop
-        self._waiting = dict(agenda.jobs)
+    """Runs each job in a thread of its own. Only the calling thread changes the scheduler."""
+
+    def __init__(self, run: RunContext, selected: SelectedJobs) -> None:
+        self._run = run
+        self._selected = selected
+        default_slots = max(1, min(run.machines.slots(selected.runnable), MAX_DEFAULT_SLOTS))
+        self._slots = run.settings.parallel or default_slots
+        self._waiting = dict(selected.jobs)
         self._running: dict[Future[JobRecord], Job] = {}
-        self._room = session.settings.parallel or self._default_room()
-        self.ended: dict[str, JobRecord] = {}
+        self._ended: dict[str, JobRecord] = {}
 
-    def _default_room(self) -> int:
-        cpus = os.cpu_count() or 1
-        if any(map(self._session.in_container, self._agenda.runnable)):
-            engine = self._session.engine
-            cpus = min(engine.cpus, engine.memory // MEMORY_PER_JOB)
-        return max(1, min(cpus, MOST_AT_ONCE))
-
-    def run(self, on_change: Callable[[], object]) -> None:
+    def run(self) -> RunRecord:
+        stop = self._run.stop
+        # Saved for jobs that have not ended, so the record is right even if the process is killed.
+        unfinished = {
+            name: self._with_graph(self._run.blank_record(job, Status.CANCELLED, UNFINISHED))
+            for name, job in self._selected.jobs.items()
+        }
         try:
-            while (self._waiting or self._running) and not self._stop.reason:
-                self._start_what_can()
-                on_change()
-                while self._running and not (self._collect(0.05) or self._stop.reason):
+            while (self._waiting or self._running) and not stop.reason:
+                self._start_ready_jobs()
+                self._run.save((unfinished | self._ended).values())
+                while self._running and not (self._collect_ended() or stop.reason):
                     pass
         except BaseException:
-            self._stop.interrupt()
+            stop.interrupt()
             raise
         finally:
-            deadline = time.monotonic() + PATIENCE
-            while self._running and time.monotonic() < deadline:
-                self._collect(0.05)
-            for job in [*self._running.values(), *self._waiting.values()]:
-                if not self._skip_if_due(job):
-                    self._pass_over(job, Status.CANCELLED, self._stop.reason)
+            self._cancel_the_rest()
+        return self._run.save((unfinished | self._ended).values(), finished=True)
 
-    def _collect(self, timeout: float) -> bool:
-        done = wait(self._running, timeout, FIRST_COMPLETED).done
+    def _start_ready_jobs(self) -> None:
+        for job in list(self._waiting.values()):
+            skip_reason = self._skip_reason(job)
+            if skip_reason is not None:
+                del self._waiting[job.name]
+                self._end_without_running(job, Status.SKIPPED, skip_reason)
+            elif self._has_slot(job) and self._dependencies_ended(job):
+                del self._waiting[job.name]
+                self._start(job)
+
+    def _skip_reason(self, job: Job) -> str | None:
+        """Why the job will never run, or None if it still may."""
+        decision = self._selected.decisions[job.name]
+        if not decision.runs:
+            return self._selected.skip_reason(job.name)
+        for name in decision.needs:
+            need = self._ended.get(name)
+            if need and (need.status.broke or need.status is Status.SKIPPED):
+                return f"it needs {need.name} ({need.status})"
+        return None
+
+    def _has_slot(self, job: Job) -> bool:
+        running = self._running.values()
+        return len(running) < self._slots and self._run.machines.can_start(job, running)
+
+    def _dependencies_ended(self, job: Job) -> bool:
+        decision = self._selected.decisions[job.name]
+        return all(
+            name in self._ended or name not in self._selected.jobs
+            for name in (*decision.needs, *decision.after)
+        )
+
+    def _start(self, job: Job) -> None:
+        needs = {name: self._ended[name] for name in self._selected.decisions[job.name].needs}
+        may_reuse = self._run.settings.cached or job.name not in self._selected.requested
+        execution = Execution(self._run, job, artifacts_of(needs), needs, may_reuse)
+        self._running[background(execution.run)] = job
+
+    def _collect_ended(self) -> bool:
+        """Wait a moment for running jobs to end, and say whether any did."""
+        done = wait(self._running, POLL_SECONDS, FIRST_COMPLETED).done
         for future in done:
             del self._running[future]
             self._end(future.result())
         return bool(done)
 
-    def _start_what_can(self) -> None:
-        for job in list(self._waiting.values()):
-            decision = self._agenda.decisions[job.name]
-            if self._skip_if_due(job):
-                del self._waiting[job.name]
-            elif self._has_room(job) and all(
-                name in self.ended or name not in self._agenda.jobs
-                for name in (*decision.needs, *decision.after)
-            ):
-                needs = {name: self.ended[name] for name in decision.needs}
-                handed = {name: need.artifact for name, need in needs.items() if need.artifact}
-                may_reuse = self._session.settings.cached or job.name not in self._agenda.asked
-                execution = Execution(self._session, job, handed, needs, may_reuse)
-                self._running[background(execution.run)] = self._waiting.pop(job.name)
+    def _cancel_the_rest(self) -> None:
+        deadline = time.monotonic() + STOP_TIMEOUT
+        while self._running and time.monotonic() < deadline:
+            self._collect_ended()
+        for job in [*self._running.values(), *self._waiting.values()]:
+            skip_reason = self._skip_reason(job)
+            if skip_reason is not None:
+                self._end_without_running(job, Status.SKIPPED, skip_reason)
+            else:
+                self._end_without_running(job, Status.CANCELLED, self._run.stop.reason)
 
-    def _skip_if_due(self, job: Job) -> bool:
-        decision = self._agenda.decisions[job.name]
-        if not decision.runs:
-            self._pass_over(job, Status.SKIPPED, self._agenda.skip_reason(job.name))
-            return True
-        for need in filter(None, map(self.ended.get, decision.needs)):
-            if need.status.broke or need.status is Status.SKIPPED:
-                self._pass_over(job, Status.SKIPPED, f"it needs {need.name} ({need.status})")
-                return True
-        return False
-
-    def _has_room(self, job: Job) -> bool:
-        """A job that would only wait for a GPU or a folder leaves its place to another."""
-        others, contained = self._running.values(), self._session.in_container
-        if len(others) >= self._room:
-            return False
-        if not contained(job) and any(o.config == job.config and not contained(o) for o in others):
-            return False
-        busy = sum(other.gpus for other in others if other.gpu is job.gpu is not Gpu.NONE)
-        return not busy or busy + job.gpus <= self._session.usable_gpus.get(job.gpu, 0)
-
-    def _pass_over(self, job: Job, status: Status, reason: str) -> None:
-        record = blank_record(self._session, job, status, reason)
+    def _end_without_running(self, job: Job, status: Status, reason: str) -> None:
+        record = self._run.blank_record(job, status, reason)
         with suppress(OSError):
             if not record.log.exists():
-                self._session.log(job, 1).close(f"{status}: {reason}")
+                self._run.open_log(job, 1).close(f"{status}: {reason}")
         self._end(record)
 
-    def placed(self, record: JobRecord) -> JobRecord:
-        """The record, with what the agenda knows of the job."""
-        needs = self._agenda.decisions[record.name].needs
-        return replace(record, needs=needs, disabled=record.name in self._agenda.disabled)
-
     def _end(self, record: JobRecord) -> None:
-        self.ended[record.name] = record = self.placed(record)
-        self._session.observer.job_ended(record)
-        counts = record.status.broke and record.name in self._agenda.counted
-        if counts and self._session.settings.fail_fast:
-            self._stop.request(f"{record.name} did not pass, and --fail-fast was given")
+        record = self._with_graph(record)
+        self._ended[record.name] = record
+        self._run.observer.job_ended(record)
+        fails_the_run = record.status.broke and record.name in self._selected.required
+        if fails_the_run and self._run.settings.fail_fast:
+            self._run.stop.request(f"{record.name} did not pass, and --fail-fast was given")
+
+    def _with_graph(self, record: JobRecord) -> JobRecord:
+        """The record with the job's needs, and whether it is listed as disabled."""
+        needs = self._selected.decisions[record.name].needs
+        return replace(record, needs=needs, disabled=record.name in self._selected.disabled)

@@ -1,99 +1,76 @@
-"""What a step sees: its variables, and the files that start it. The same in every sandbox."""
+"""Running a job's steps, in order, in a sandbox that is ready."""
 
-import re
-import shlex
-from collections.abc import Mapping
-from pathlib import PurePath
+import math
+import time
+from concurrent.futures import Future
+from functools import partial
+from typing import NamedTuple
 
-from msgspec import Struct
-
+from ci_matrix.cancellation import Stop, background
+from ci_matrix.errors import MachineError
+from ci_matrix.machines.machine import Sandbox
+from ci_matrix.machines.step_scripts import start_script
 from ci_matrix.matrix.job import Job, Step
+from ci_matrix.records.log import JobLog
+from ci_matrix.records.run import Status
 
-ENV_FILE = "env"
-PID_FILE = "pid"
-_SUFFIXES = {"pwsh": ".ps1", "powershell": ".ps1", "cmd": ".cmd"}  # these insist on one
-
-_LOAD_ENV = r"""
-while IFS= read -r ci_matrix_line || [ -n "$ci_matrix_line" ]; do
-  ci_matrix_line=${ci_matrix_line%"$ci_matrix_return"}
-  case ${ci_matrix_line%%=*} in
-    "$ci_matrix_line" | "" | [0-9]* | *[!A-Za-z0-9_]*)
-      [ -z "$ci_matrix_line" ] && continue
-      echo "ci-matrix: \$CI_MATRIX_ENV takes lines of NAME=VALUE, not: $ci_matrix_line"
-      exit 1 ;;
-  esac
-  export "$ci_matrix_line"
-done"""
+GRACE_AFTER_TIMEOUT = 30  # seconds that `always` steps get once the job's time is up
+_KILL_ATTEMPTS = 10  # a second apart; at the first, the step may not have written its process id
 
 
-class Origin(Struct, frozen=True, kw_only=True):
-    """What a run is of."""
-
-    pipeline: str = ""
-    branch: str = ""
-    tag: str = ""
-    sha: str = ""
+class Failure(NamedTuple):
+    status: Status
+    reason: str
+    step: int  # counted from 1
 
 
-def variables(job: Job, origin: Origin) -> dict[str, str]:
-    """All but the secrets, and what the sandbox adds."""
-    ours = {
-        "JOB": job.name,
-        "CONFIG": job.config,
-        **{f"AXIS_{axis.upper()}": str(value) for axis, value in job.axes.items()},
-        "PIPELINE": origin.pipeline,
-        "BRANCH": origin.branch,
-        "TAG": origin.tag,
-        "SHA": origin.sha,
-    }
-    return {"CI": "true", **{f"CI_MATRIX_{name}": ours[name] for name in ours}, **job.env}
-
-
-def sandbox_variables(control: str, cpus: int) -> dict[str, str]:
-    return {"CI_MATRIX_ENV": f"{control}/{ENV_FILE}", "CI_MATRIX_CPUS": str(cpus)}
-
-
-def program(job: Job) -> str:
-    return shlex.split(job.shell)[0]
-
-
-def starter(number: int) -> str:
-    return f"start-{number}.sh"
-
-
-def debugger(number: int) -> str:
-    """Opens a shell as that step was started; 0 is before any step."""
-    return f"debug-{number}.sh"
-
-
-def control_files(job: Job, workspace: str, control: str) -> Mapping[str, str]:
-    suffix = _SUFFIXES.get(PurePath(program(job)).stem.lower(), "")
-    words = shlex.split(job.shell)
-    interactive = 'exec "$(command -v bash || echo sh)"\n'
-    files = {ENV_FILE: "", debugger(0): _preamble(Step(run=""), workspace, control) + interactive}
+def run_steps(job: Job, sandbox: Sandbox, log: JobLog, stop: Stop) -> Failure | None:
+    """Returns the first failure. After it, only `always` steps run."""
+    failure = None
+    job_deadline = time.monotonic() + (job.timeout or math.inf)
     for number, step in enumerate(job.steps, 1):
-        name = f"step-{number}{suffix}"
-        files[name] = re.sub(r"\n?\Z", "\n", step.run, count=1)
-        files[starter(number)] = (
-            f"exec </dev/null 2>&1\necho $$ >{shlex.quote(f'{control}/{PID_FILE}')}\n"
-            f"{_preamble(step, workspace, control, strict=True)}"
-            f"exec {shlex.join([*words, f'{control}/{name}'])}\n"
-        )
-        files[debugger(number)] = _preamble(step, workspace, control) + interactive
-    return files
+        if failure and not step.always:
+            continue
+        stop.check()
+        step_deadline = time.monotonic() + (step.timeout or math.inf)
+        with log.step(step.title, after_failure=failure is not None) as result:
+            running = background(partial(sandbox.execute, start_script(number), log.write))
+            if not stop.done_by(running, min(job_deadline, step_deadline)):
+                _kill(sandbox, running, stop)
+            elif failure and isinstance(running.exception(), MachineError):
+                # The first failure may have killed the container. It remains the job's result.
+                log.note(str(running.exception()))
+            else:
+                result.exit_code = running.result()
+        if result.exit_code == 0 or failure:
+            continue
+        if result.exit_code is None:
+            reason = _timeout_reason(job, step, step_deadline < job_deadline)
+            failure = Failure(Status.TIMED_OUT, reason, number)
+            job_deadline = max(job_deadline, time.monotonic() + GRACE_AFTER_TIMEOUT)
+        else:
+            reason = _exit_reason(step, result.exit_code, sandbox, stop)
+            failure = Failure(Status.FAILED, reason, number)
+    return failure
 
 
-def _preamble(step: Step, workspace: str, control: str, strict: bool = False) -> str:
-    load = _LOAD_ENV if strict else _LOAD_ENV.replace("exit 1", "continue")
-    lines = [
-        f"ci_matrix_return='\r'{load} <{shlex.quote(f'{control}/{ENV_FILE}')}",
-        *(f"export {name}={shlex.quote(value)}" for name, value in step.env.items()),
-        f"cd {shlex.quote(workspace)} || exit 1",
-    ]
-    if step.cwd:
-        missing = shlex.quote(f"ci-matrix: the step's `cwd`, {step.cwd}, is not a folder")
-        leave = "exit 1" if strict else ":"
-        lines.append(
-            f"CDPATH= cd -- {shlex.quote(step.cwd)} 2>/dev/null || {{ echo {missing}; {leave}; }}"
-        )
-    return "\n".join(lines) + "\n"
+def _timeout_reason(job: Job, step: Step, is_steps_own: bool) -> str:
+    if is_steps_own:
+        return f"the step's timeout of {step.timeout:g}s ran out in step '{step.title}'"
+    return f"the job's timeout of {job.timeout:g}s ran out in step '{step.title}'"
+
+
+def _exit_reason(step: Step, exit_code: int, sandbox: Sandbox, stop: Stop) -> str:
+    reason = f"step '{step.title}' exited with code {exit_code}"
+    cause = stop.result(background(partial(sandbox.diagnose, exit_code)))
+    if cause:
+        return f"{cause} ({reason})"
+    return reason
+
+
+def _kill(sandbox: Sandbox, running: Future[int], stop: Stop) -> None:
+    for _ in range(_KILL_ATTEMPTS):
+        background(sandbox.kill_step)
+        if stop.done_by(running, time.monotonic() + 1):
+            return
+    raise MachineError("a step ran out of time, and then could not be stopped")

@@ -14,7 +14,7 @@ from ci_matrix.cancellation import Stop
 from ci_matrix.workspace import disk, tars
 from ci_matrix.workspace.git_folder import GitFolder
 from ci_matrix.workspace.hashing import blob_hasher, blob_id
-from ci_matrix.workspace.manifest import Entry, SourceTree, working_tree
+from ci_matrix.workspace.manifest import Entry, SourceTree
 from ci_matrix.workspace.repository import SUBMODULE
 from ci_matrix.workspace.tars import Member
 
@@ -33,15 +33,13 @@ class Sources(NamedTuple):
     tree: SourceTree  # exactly what the archive holds
 
 
-def snapshot(tree: SourceTree | Path, archive: Path, stop: Stop) -> Sources:
+def snapshot(tree: SourceTree, archive: Path, stop: Stop) -> Sources:
     """Copy a tree's files into a tar.
 
     Files are hashed again as they are copied, and the result's `tree` has those hashes. It differs
     from the given tree if a file was saved in between, or if git converts a commit's files when it
     checks them out.
     """
-    if isinstance(tree, Path):
-        tree = working_tree(tree, stop)
     if tree.commit:
         archive.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=archive.parent.absolute(), suffix=".tmp") as scratch:

@@ -11,7 +11,9 @@ import pytest
 from ci_matrix.errors import UsageError
 from ci_matrix.records import history
 from tests.project import REPOSITORY
-from tests.runner.workbench import Workbench
+from tests.workbench import Workbench
+
+pytestmark = pytest.mark.usefixtures("plain_environment")
 
 
 def test_logs_reads_earlier_runs_even_with_a_broken_matrix(host):

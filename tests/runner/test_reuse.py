@@ -4,11 +4,14 @@ import os
 import uuid
 from unittest import mock
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ci_matrix.runner import cleaning
-from tests.runner.workbench import Workbench
+from tests.workbench import Workbench
+
+pytestmark = pytest.mark.usefixtures("plain_environment")
 
 BUILD = {"steps": ["cat input >out; echo '<x/>' >r.xml"], "artifacts": ["out"], "junit": ["r.xml"]}
 TEST = {"needs": ["build"], "steps": ["cat out"]}

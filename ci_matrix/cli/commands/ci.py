@@ -11,7 +11,7 @@ from ci_matrix import git
 from ci_matrix.cli.display.output import note
 from ci_matrix.cli.options import pass_plan
 from ci_matrix.cli.remote_options import Remote, connect
-from ci_matrix.cli.run_options import host_option, pass_lending
+from ci_matrix.cli.run_options import host_option, pass_build_options
 from ci_matrix.errors import UsageError
 from ci_matrix.matrix.decide import Decision, Situation, decide, with_needs
 from ci_matrix.matrix.plan import Plan
@@ -121,14 +121,14 @@ def plan_command(
 @pass_plan
 @pipeline_option
 @host_option
-@pass_lending
+@pass_build_options
 def run_command(plan: Plan, name: str, pipeline: str | None, **chosen: Any) -> int:
     """Run one job and none of its needs. Fails unless the job ran and passed."""
     from ci_matrix.cli.ci_job import run_job
-    from ci_matrix.runner.settings import Settings
+    from ci_matrix.machines.pool import MachineOptions
 
     situation, event = _situation(plan, pipeline), registry.current_event(os.environ)
-    return run_job(plan, plan.job(name), situation, event, Settings(**chosen))
+    return run_job(plan, plan.job(name), situation, event, MachineOptions(**chosen))
 
 
 @command.command("describe")

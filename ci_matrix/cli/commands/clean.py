@@ -20,18 +20,18 @@ def command(root: Path, keep: int) -> None:
       ci-matrix clean
       ci-matrix clean --keep 5
     """
-    from ci_matrix.machines.docker.connection import connect
+    from ci_matrix.machines.docker.engine import connect  # the Docker SDK is slow to import
 
-    freed = []
+    freed: list[cleaning.Freed] = []
     try:
         engine = connect()
     except MachineError as error:
         warn([f"containers and images were left alone: {str(error).splitlines()[0]}"])
     else:
         with engine.api:
-            freed += [cleaning.remove_orphans(root, engine), cleaning.remove_images(root, engine)]
-    freed += cleaning.remove_files(root, keep)
-    if cleaning.is_busy(root):
+            freed += cleaning.clean_engine(root, engine)
+    freed += cleaning.clean_files(root, keep)
+    if cleaning.has_live_run(root):
         warn(["a run is under way here, so its files, the images and the caches were left alone"])
     for item in freed:
         if item.number:

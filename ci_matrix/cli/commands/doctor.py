@@ -4,21 +4,22 @@ from ci_matrix.cli.display.output import paint
 from ci_matrix.cli.options import project_location, project_options
 from ci_matrix.errors import MachineError, UsageError
 from ci_matrix.matrix.load import load_plan
-from ci_matrix.runner.doctor import Health, examine
 
-COLOURS = {Health.OK: "green", Health.NOTE: "yellow", Health.PROBLEM: "red"}
+COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 
 
 @click.command("doctor")
 @project_options
 def command() -> int:
-    """Check this machine's engine, GPUs, disk and git, and say how to mend each.
+    """Check this machine's engine, GPUs, disk and git, and say how to fix each.
 
     \b
     Examples:
       ci-matrix doctor
       DOCKER_HOST=ssh://me@gpu-box ci-matrix doctor
     """
+    from ci_matrix.runner.doctor import Health, examine  # the Docker SDK is slow to import
+
     start, file = project_location()
     try:
         plan = load_plan(start, file)

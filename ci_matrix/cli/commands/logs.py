@@ -16,7 +16,7 @@ from ci_matrix.records.run import JobRecord, RunRecord, Status
 @click.command("logs")
 @pass_root
 @click.argument("name", metavar="[JOB]", required=False, shell_complete=complete_jobs)
-@click.option("--run", "run_id", metavar="ID", help="This run, or the one whose id ends so.")
+@click.option("--run", "run_id", metavar="ID", help="This run, or the one whose id ends with ID.")
 @click.option(
     "--try", "number", type=click.IntRange(1), metavar="N", help="This try, not the last."
 )
@@ -35,7 +35,7 @@ def command(
     """
     chosen = history.find(root, run_id) if run_id else None
     runs = [chosen] if chosen else [run for run in history.runs(root) if run.jobs]
-    runs = runs or [history.find(root)]  # which says what is wrong
+    runs = runs or [history.find(root)]  # raises an error that says why there are none
     if name:
         _print_log(*_latest(runs, name), number)
     elif listing:
@@ -45,26 +45,34 @@ def command(
 
 
 def _heading(run: RunRecord) -> str:
-    state = "interrupted" if run.interrupted else "" if run.finished else "still running"
-    source = f"{run.branch} {run.commit[:10]}{'+changes' * run.dirty}".strip()
+    state = ""
+    if run.interrupted:
+        state = "interrupted"
+    elif not run.finished:
+        state = "still running"
+    source = f"{run.branch} {run.commit[:10]}".strip()
+    if run.dirty:
+        source += "+changes"
     when = f"{run.started.astimezone():%Y-%m-%d %H:%M}"
     return "  ".join(filter(None, [run.id, when, source, totals(run), state]))
 
 
 def _latest(runs: list[RunRecord], name: str) -> tuple[RunRecord, JobRecord]:
-    """A run that only reused or skipped the job has less to say than one that ran it."""
+    """The latest run that really ran the job, or else one that reused or skipped it."""
     found = [(run, job) for run in runs for job in run.jobs if job.name.lower() == name.lower()]
     if not found:
         known = (job.name for run in runs for job in run.jobs)
         raise UsageError(f"no run that is kept has a job {name!r}{suggest(name, known, 3)}")
-    ran = (p for p in found if p[1].status not in (Status.CACHED, Status.SKIPPED))
-    return next((pair for pair in ran if pair[1].log.exists()), found[0])
+    for run, job in found:
+        if job.status not in (Status.CACHED, Status.SKIPPED) and job.log.exists():
+            return run, job
+    return found[0]
 
 
 def _print_log(run: RunRecord, job: JobRecord, number: int | None) -> None:
     logs = sorted(job.log.parent.glob("try-*.log"), key=lambda path: (len(path.name), path.name))
     if (number or 1) > len(logs):
-        have = f"only {len(logs)} tries" if len(logs) > 1 else "one try" if logs else "no log"
+        have = {0: "no log", 1: "one try"}.get(len(logs), f"only {len(logs)} tries")
         raise UsageError(f"in run {run.id}, {job.name} has {have}; it is {verdict(job)}")
     with logs[(number or len(logs)) - 1].open("rb") as log:
         shutil.copyfileobj(log, sys.stdout.buffer)

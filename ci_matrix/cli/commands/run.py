@@ -1,26 +1,27 @@
 import sys
-from typing import Any
 
 import click
 from msgspec.structs import replace
 
-from ci_matrix.cli.display.choosing import display_for
 from ci_matrix.cli.display.output import print_json
 from ci_matrix.cli.display.run_summary import summary
-from ci_matrix.cli.display.streams import AsItIs
-from ci_matrix.cli.display.terminal import OwnTerminal
+from ci_matrix.cli.display.streams import DirectDisplay, display_for
+from ci_matrix.cli.display.terminal import UserTerminal
 from ci_matrix.cli.options import json_option, pass_plan, pass_selection
-from ci_matrix.cli.run_options import disabled_option, host_option, pass_lending, pull_option
+from ci_matrix.cli.run_options import disabled_option, host_option, pass_build_options, pull_option
 from ci_matrix.cli.signals import stop_on_signals
 from ci_matrix.errors import MachineError, UsageError
+from ci_matrix.machines.docker.images.recipe import BuildOptions
+from ci_matrix.machines.pool import MachineOptions
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
 from ci_matrix.records.run import RunRecord
-from ci_matrix.runner.agenda import agenda_for
-from ci_matrix.runner.dry_run import commands
-from ci_matrix.runner.run import local_origin, run
-from ci_matrix.runner.session import Session
-from ci_matrix.runner.settings import Settings
+from ci_matrix.runner.context import RunRequest, Settings
+from ci_matrix.runner.dry_run import script_lines
+from ci_matrix.runner.environment import local_origin
+from ci_matrix.runner.run import run_jobs
+from ci_matrix.runner.selected_jobs import select_jobs
+from ci_matrix.workspace.manifest import working_tree
 
 
 @click.command("run")
@@ -35,7 +36,7 @@ from ci_matrix.runner.settings import Settings
 @disabled_option
 @host_option
 @pull_option
-@pass_lending
+@pass_build_options
 @json_option
 def command(
     plan: Plan,
@@ -45,7 +46,12 @@ def command(
     shell_on_failure: bool,
     dry_run: bool,
     as_json: bool,
-    **chosen: Any,
+    parallel: int | None,
+    fail_fast: bool,
+    cached: bool,
+    host: bool,
+    pull: bool,
+    build: BuildOptions,
 ) -> int:
     """Run jobs, and what they need, in Docker.
 
@@ -56,26 +62,40 @@ def command(
       ci-matrix run --failed --shell-on-failure
     """
     situation = replace(selection.situation, include_disabled=include_disabled)
-    agenda = agenda_for(plan, replace(selection, situation=situation), only_failed=failed)
-    origin, settings = local_origin(plan, situation), Settings(**chosen)
+    selected = select_jobs(plan, replace(selection, situation=situation), only_failed=failed)
+    origin = local_origin(plan, situation)
+    machines = MachineOptions(host=host, pull=pull, build=build)
     if dry_run:
-        lines = list(commands(plan.root, agenda, origin, settings))
-        print_json({"script": lines}) if as_json else click.echo("\n".join(lines))
-        return 0 if agenda.runnable else MachineError.exit_code
+        lines = list(script_lines(plan.root, selected, origin, machines))
+        if as_json:
+            print_json({"script": lines})
+        else:
+            click.echo("\n".join(lines))
+        return 0 if selected.runnable else MachineError.exit_code
+    settings = Settings(machines=machines, parallel=parallel, fail_fast=fail_fast, cached=cached)
     if shell_on_failure:
         if as_json or not sys.stdin.isatty():
             raise UsageError("--shell-on-failure needs a terminal, and cannot go with --json")
-        settings = replace(settings, shell_on_failure=OwnTerminal(), parallel=1)
+        settings = replace(settings, shell_on_failure=UserTerminal(), parallel=1)
     out = sys.stderr if as_json else sys.stdout
     with stop_on_signals() as stop:
-        with AsItIs(out, stop) if shell_on_failure else display_for(agenda, out, stop) as display:
-            record = run(Session(plan, origin, settings, display, stop), agenda)
+        display = DirectDisplay(out, stop) if shell_on_failure else display_for(selected, out, stop)
+        request = RunRequest(
+            plan=plan,
+            source_tree=lambda: working_tree(plan.root.absolute(), stop),
+            origin=origin,
+            settings=settings,
+            observer=display,
+            stop=stop,
+        )
+        with display:
+            record = run_jobs(request, selected)
         click.echo("\n".join(summary(record, excerpts=not display.shows_output)), out)
         if as_json:
             print_json(_json(record))
     if not record.interrupted and any(job.status.broke for job in record.jobs):
         click.echo(f"\n{_short_report(plan, record)}", out)
-    return agenda.exit_code(record)
+    return selected.exit_code(record)
 
 
 def _short_report(plan: Plan, record: RunRecord) -> str:

@@ -3,19 +3,22 @@ import sys
 import click
 from msgspec.structs import replace
 
-from ci_matrix.cli.display.streams import AsItIs
-from ci_matrix.cli.display.terminal import OwnTerminal
+from ci_matrix.cli.display.streams import DirectDisplay
+from ci_matrix.cli.display.terminal import UserTerminal
 from ci_matrix.cli.options import job_argument, pass_plan, pass_situation
-from ci_matrix.cli.run_options import disabled_option, host_option, pass_lending, pull_option
+from ci_matrix.cli.run_options import disabled_option, host_option, pass_build_options, pull_option
 from ci_matrix.cli.signals import stop_on_signals
 from ci_matrix.errors import UsageError
+from ci_matrix.machines.docker.images.recipe import BuildOptions
+from ci_matrix.machines.pool import MachineOptions
 from ci_matrix.matrix.decide import Situation
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
-from ci_matrix.runner.agenda import agenda_for
-from ci_matrix.runner.run import local_origin, open_shell
-from ci_matrix.runner.session import Session
-from ci_matrix.runner.settings import Lending, Settings
+from ci_matrix.runner.context import RunRequest, Settings
+from ci_matrix.runner.environment import local_origin
+from ci_matrix.runner.run import open_shell
+from ci_matrix.runner.selected_jobs import select_jobs
+from ci_matrix.workspace.manifest import working_tree
 
 
 @click.command("shell")
@@ -25,7 +28,7 @@ from ci_matrix.runner.settings import Lending, Settings
 @disabled_option
 @host_option
 @pull_option
-@pass_lending
+@pass_build_options
 def command(
     plan: Plan,
     name: str,
@@ -33,7 +36,7 @@ def command(
     include_disabled: bool,
     host: bool,
     pull: bool,
-    lending: Lending,
+    build: BuildOptions,
 ) -> int:
     """Open a shell in a job's container.
 
@@ -44,12 +47,19 @@ def command(
     Example:
       ci-matrix shell py3.11-gcc12-cpu-debian12-test
     """
-    job, situation = plan.job(name), replace(situation, include_disabled=include_disabled)
-    agenda = agenda_for(plan, Selection(patterns=(job.name,), situation=situation))
-    if not agenda.decisions[job.name].runs:
-        raise UsageError(f"{job.name} does not run: {agenda.skip_reason(job.name)}")
-    settings = Settings(host=host, pull=pull, lending=lending, parallel=1)
+    job = plan.job(name)
+    situation = replace(situation, include_disabled=include_disabled)
+    selected = select_jobs(plan, Selection(patterns=(job.name,), situation=situation))
+    if not selected.decisions[job.name].runs:
+        raise UsageError(f"{job.name} does not run: {selected.skip_reason(job.name)}")
+    machines = MachineOptions(host=host, pull=pull, build=build)
     with stop_on_signals() as stop:
-        display = AsItIs(sys.stderr, stop)
-        session = Session(plan, local_origin(plan, situation), settings, display, stop)
-        return open_shell(session, agenda, job, OwnTerminal())
+        request = RunRequest(
+            plan=plan,
+            source_tree=lambda: working_tree(plan.root.absolute(), stop),
+            origin=local_origin(plan, situation),
+            settings=Settings(machines=machines, parallel=1),
+            observer=DirectDisplay(sys.stderr, stop),
+            stop=stop,
+        )
+        return open_shell(request, selected, job, UserTerminal())

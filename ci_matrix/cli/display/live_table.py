@@ -12,9 +12,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from ci_matrix.cancellation import Stop
-from ci_matrix.cli.display.run_summary import COLOURS, duration, printable
+from ci_matrix.cli.display.run_summary import COLOURS, duration
 from ci_matrix.cli.display.streams import Display
 from ci_matrix.records.run import JobRecord
+from ci_matrix.text import printable
 
 _TAIL = 2048  # bytes in which to look for a job's last line
 
@@ -30,19 +31,21 @@ class _Row:
 
     @property
     def state(self) -> str:
-        return self.record.status if self.record else "running" if self.started else "waiting"
+        if self.record:
+            return self.record.status
+        return "running" if self.started else "waiting"
 
     def cells(self, room: int) -> list[Text]:
         name = _shortened(self.name, room)
-        if record := self.record:
+        record = self.record
+        if record:
             seconds = duration(record.seconds) if record.tries else ""
             state = Text(record.status, COLOURS[record.status])
             return [Text(name), state, Text(seconds), Text(printable(record.reason))]
         if not self.started:
             return [Text(name, "dim"), Text("waiting", "dim")]
-        line = self.progress or (self.tail.strip().splitlines() or [b""])[-1].decode(
-            errors="replace"
-        )
+        last_lines = self.tail.strip().splitlines() or [b""]
+        line = self.progress or last_lines[-1].decode(errors="replace")
         doing = Text.assemble((printable(self.step)[:40], "cyan"), "  " if self.step else "")
         seconds = duration(time.monotonic() - self.started)
         return [Text(name), Text("running", "blue"), Text(seconds), doing + printable(line)]
@@ -91,7 +94,7 @@ class LiveTable(Display):
     def _draw(self) -> Group:
         rows, room = list(self._rows.values()), max(1, self._console.height - 2)
         counts = ", ".join(f"{n} {state}" for state, n in Counter(r.state for r in rows).items())
-        if len(rows) > room:
+        if len(rows) > room:  # show running jobs first, then failed ones
             rows.sort(
                 key=lambda r: (r.state != "running", not (r.record and r.record.status.broke))
             )

@@ -1,6 +1,5 @@
 """A run's results in words."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,6 +7,7 @@ from contextlib import suppress
 from ci_matrix.cli.display.output import paint
 from ci_matrix.errors import count_of
 from ci_matrix.records.run import JobRecord, RunRecord, Status
+from ci_matrix.text import printable
 
 COLOURS = {
     Status.PASSED: "green",
@@ -20,12 +20,6 @@ COLOURS = {
 }
 EXCERPT_LINES = 15
 _EXCERPT_BYTES = 8192
-_CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*|[\x00-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    """One line that cannot steer the terminal."""
-    return _CONTROLS.sub("", text.expandtabs(4).replace("\n", " "))
 
 
 def duration(seconds: float) -> str:
@@ -34,20 +28,32 @@ def duration(seconds: float) -> str:
 
 
 def size(count: int) -> str:
-    unit = min(3, max(0, len(str(count)) - 1) // 3)
-    return f"{count / 1000**unit:,.{unit and 1}f} {('bytes', 'kB', 'MB', 'GB')[unit]}"
+    if count < 1000:
+        return f"{count} bytes"
+    if count < 1000**2:
+        return f"{count / 1000:,.1f} kB"
+    if count < 1000**3:
+        return f"{count / 1000**2:,.1f} MB"
+    return f"{count / 1000**3:,.1f} GB"
 
 
 def verdict(job: JobRecord) -> str:
-    time = f" in {duration(job.seconds)}" if job.tries else ""
-    return f"{job.status}{time}" + (f": {printable(job.reason)}" if job.reason else "")
+    """Such as "failed in 2.0s: step 'Test' exited with code 1"."""
+    text = str(job.status)
+    if job.tries:
+        text += f" in {duration(job.seconds)}"
+    if job.reason:
+        text += f": {printable(job.reason)}"
+    return text
 
 
 def totals(run: RunRecord) -> str:
     counts = Counter(job.status for job in run.jobs)
     parts = [f"{counts[status]:,} {status}" for status in Status if counts[status]]
     flaky = sum(job.flaky for job in run.jobs)
-    return ", ".join(parts + [f"{flaky:,} flaky"] * bool(flaky)) or "no jobs"
+    if flaky:
+        parts.append(f"{flaky:,} flaky")
+    return ", ".join(parts) or "no jobs"
 
 
 def rows(run: RunRecord) -> Iterator[str]:
@@ -61,7 +67,8 @@ def rows(run: RunRecord) -> Iterator[str]:
 
 def summary(run: RunRecord, excerpts: bool) -> Iterator[str]:
     for job in run.jobs:
-        if excerpts and job.status.broke and (lines := _excerpt(job)):
+        lines = _excerpt(job) if excerpts and job.status.broke else []
+        if lines:
             yield paint(f"--- {job.name}: {verdict(job)}", COLOURS[job.status])
             yield from lines
     yield ""
@@ -71,15 +78,18 @@ def summary(run: RunRecord, excerpts: bool) -> Iterator[str]:
         yield "The run was interrupted."
     elif not any(job.status.succeeded or job.tries for job in run.jobs):
         yield "Nothing ran."
-    if mended := [job.name for job in run.jobs if job.disabled and job.status.succeeded]:
-        yield f"Disabled, but passing now: ci-matrix enable {' '.join(mended)}"
-    if troubled := next((job for job in run.jobs if job.status.broke or job.flaky), None):
-        yield f"To read a log: ci-matrix logs {troubled.name}"
+    fixed = [job.name for job in run.jobs if job.disabled and job.status.succeeded]
+    if fixed:
+        yield f"Disabled, but passing now: ci-matrix enable {' '.join(fixed)}"
+    failed_or_flaky = [job.name for job in run.jobs if job.status.broke or job.flaky]
+    if failed_or_flaky:
+        yield f"To read a log: ci-matrix logs {failed_or_flaky[0]}"
 
 
 def _excerpt(job: JobRecord) -> list[str]:
     """The end of the failed step's output."""
-    if step := job.failed_step:
+    step = job.failed_step
+    if step:
         with suppress(OSError), job.log.open("rb") as log:
             start = log.seek(max(step.offset, step.end - _EXCERPT_BYTES))
             lines = log.read(step.end - start).decode(errors="replace").splitlines()

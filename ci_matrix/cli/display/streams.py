@@ -1,11 +1,13 @@
 """Showing a run as it goes: one job's output as it is, or many jobs' with a prefix."""
 
 import codecs
+import os
 import re
 import sys
 import threading
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Self, TextIO
 
 import click
@@ -13,14 +15,17 @@ import click
 from ci_matrix.cancellation import Stop
 from ci_matrix.cli.display.output import paint
 from ci_matrix.cli.display.run_summary import verdict
+from ci_matrix.records.log import Observer
 from ci_matrix.records.run import JobRecord, Status
-from ci_matrix.runner.observer import Observer
+from ci_matrix.runner.selected_jobs import SelectedJobs
 
 LONGEST_LINE = 64 * 1024
 
 
 class Display(Observer):
-    shows_output = True
+    """An observer that writes to the user's screen. Enter it for as long as the run lasts."""
+
+    shows_output = True  # if not, the summary quotes the end of each failure
 
     def __init__(self, out: TextIO, stop: Stop) -> None:
         self._out, self._stop = out, stop
@@ -41,20 +46,20 @@ class Display(Observer):
                 self._stop.interrupt()
 
 
-class AsItIs(Display):
+class DirectDisplay(Display):
     """Our own lines go to standard error, and the job's bytes are left alone."""
 
     _progress_shown = False
 
     def step_started(self, job: str, title: str) -> None:
-        self._say(paint(f"--- {job}: {title}", "cyan"))
+        self._heading(paint(f"--- {job}: {title}", "cyan"))
 
     def output(self, job: str, data: bytes) -> None:
-        self._erase()
+        self._erase_progress()
         self._write(data)
 
     def note(self, job: str, line: bytes) -> None:
-        self._erase()
+        self._erase_progress()
         self._write(line, sys.stderr)
 
     def progress(self, job: str, text: str) -> None:
@@ -63,21 +68,23 @@ class AsItIs(Display):
             self._write(f"\r\x1b[K{text}\r".encode(), sys.stderr)
 
     def job_ended(self, record: JobRecord) -> None:
-        self._erase()
+        self._erase_progress()
 
-    def _say(self, line: str) -> None:
-        self._erase()
+    def _heading(self, line: str) -> None:
+        self._erase_progress()
         self._write(
             f"{line if sys.stderr.isatty() else click.unstyle(line)}\n".encode(), sys.stderr
         )
 
-    def _erase(self) -> None:
+    def _erase_progress(self) -> None:
         if self._progress_shown:
             self._progress_shown = False
             self._write(b"\r\x1b[K", sys.stderr)
 
 
-class Prefixed(Display):
+class PrefixedDisplay(Display):
+    """Whole lines of many jobs, each after its job's name."""
+
     def __init__(self, out: TextIO, stop: Stop, jobs: Iterable[str]) -> None:
         super().__init__(out, stop)
         self._width = max(map(len, jobs), default=0)
@@ -96,7 +103,8 @@ class Prefixed(Display):
             text += "\n"
         whole, any_line, self._unfinished[job] = text.rpartition("\n")
         if any_line:
-            self._lines(job, re.sub("\r\n?", "\n", whole.rstrip("\r")) if "\r" in whole else whole)
+            # A progress bar's carriage returns would overwrite the prefix.
+            self._lines(job, re.sub("\r\n?", "\n", whole.rstrip("\r")))
 
     def job_ended(self, record: JobRecord) -> None:
         if record.status is not Status.SKIPPED:
@@ -105,3 +113,18 @@ class Prefixed(Display):
     def _lines(self, job: str, text: str) -> None:
         prefix = f"{job:{self._width}} | "
         self._write((prefix + text.replace("\n", f"\n{prefix}") + "\n").encode())
+
+
+def display_for(selected: SelectedJobs, out: TextIO, stop: Stop) -> Display:
+    """One job, or one chain of jobs, is shown directly. Others get a table or prefixes."""
+    jobs = selected.runnable
+    is_chain = all(
+        earlier.name in selected.decisions[later.name].needs for earlier, later in pairwise(jobs)
+    )
+    if len(jobs) <= 1 or (len(selected.requested) == 1 and is_chain):
+        return DirectDisplay(out, stop)
+    if out.isatty() and os.environ.get("TERM") != "dumb":
+        from ci_matrix.cli.display.live_table import LiveTable  # rich is slow to import
+
+        return LiveTable(out, stop, selected.jobs)
+    return PrefixedDisplay(out, stop, (job.name for job in jobs))

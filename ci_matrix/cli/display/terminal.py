@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from ci_matrix.errors import MachineError
 
 
-class OwnTerminal:
+class UserTerminal:
     def __init__(self) -> None:
         self.is_tty = sys.stdin.isatty()
 

@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 from ci_matrix.errors import MachineError
+from ci_matrix.machines import step_scripts
 from ci_matrix.machines.docker.container import Container
-from ci_matrix.machines.sandbox import CONTROL
 from ci_matrix.workspace import tars
 from ci_matrix.workspace.tars import Member
 
-SPARE_HOME = f"/{CONTROL}/home"
+FALLBACK_HOME = f"/{step_scripts.FOLDER}/home"  # for a user who owns no home in the image
+_PASSWD_FIELDS = 7  # name:password:uid:gid:comment:home:shell
+_GROUP_FIELDS = 4  # name:password:gid:members
 
 
 class Account(NamedTuple):
@@ -17,30 +19,30 @@ class Account(NamedTuple):
     files: tuple[Member, ...] = ()  # to replace the image's, and to belong to root
 
 
-def account(container: Container, user: str, image_home: str) -> Account:
+def find_account(container: Container, user: str, image_home: str) -> Account:
+    """Look up USER[:GROUP] in the container's own passwd and group files."""
     if user in ("", "0", "root", "0:0", "root:root"):
         return Account((0, 0), image_home or "/root")
     name, _, group = user.partition(":")
-    passwd, groups = _text(container, "/etc/passwd"), _text(container, "/etc/group")
-    entry = _entry(passwd, name, 7)
+    passwd, groups = _read_file(container, "/etc/passwd"), _read_file(container, "/etc/group")
+    entry = _entry(passwd, name, _PASSWD_FIELDS)
     uid = _number(entry, name, "user")
-    gid = (
-        _number(_entry(groups, group, 4), group, "group")
-        if group
-        else int(entry[3] if entry else 0)
-    )
-    home = image_home or (entry[5] if entry else "")
+    gid, home = 0, image_home
+    if entry:
+        gid, home = int(entry[3]), image_home or entry[5]
+    if group:
+        gid = _number(_entry(groups, group, _GROUP_FIELDS), group, "group")
     if not (home and _owner(container, home) == uid):
-        home = SPARE_HOME
+        home = FALLBACK_HOME
     files = []
     if not entry:
-        files.append(_extended("etc/passwd", passwd, f"ci{uid}:x:{uid}:{gid}::{home}:/bin/sh"))
-    if not _entry(groups, str(gid), 4):
-        files.append(_extended("etc/group", groups, f"ci{gid}:x:{gid}:"))
+        files.append(_with_line("etc/passwd", passwd, f"ci{uid}:x:{uid}:{gid}::{home}:/bin/sh"))
+    if not _entry(groups, str(gid), _GROUP_FIELDS):
+        files.append(_with_line("etc/group", groups, f"ci{gid}:x:{gid}:"))
     return Account((uid, gid), home, tuple(files))
 
 
-def _text(container: Container, path: str) -> bytes:
+def _read_file(container: Container, path: str) -> bytes:
     return b"".join(chunk for member in container.get(path) for chunk in member.content)
 
 
@@ -59,5 +61,5 @@ def _owner(container: Container, path: str) -> int | None:
     return next((member.info.uid for member in container.get(path)), None)
 
 
-def _extended(name: str, table: bytes, line: str) -> Member:
+def _with_line(name: str, table: bytes, line: str) -> Member:
     return tars.file(name, b"\n".join([*table.splitlines(), line.encode(), b""]))

@@ -15,8 +15,8 @@ from docker.errors import APIError, NotFound
 
 from ci_matrix.cancellation import INTERRUPTION, StoppedError
 from ci_matrix.errors import MachineError
-from ci_matrix.machines.docker.connection import Engine
-from ci_matrix.machines.docker.options import IDLE
+from ci_matrix.machines.docker.engine import Engine
+from ci_matrix.machines.docker.spec import ContainerSpec
 from ci_matrix.workspace import tars
 from ci_matrix.workspace.tars import Member
 
@@ -24,28 +24,22 @@ from ci_matrix.workspace.tars import Member
 class Container:
     def __init__(self, engine: Engine, purpose: str, labels: Mapping[str, str]) -> None:
         # Named before it is made, so that it can be removed even if the answer never comes.
-        self.name = (
-            f"ci-matrix-{re.sub(r'[^A-Za-z0-9_.-]', '-', purpose)[:80]}-{os.urandom(5).hex()}"
-        )
-        self.engine, self._api, self._labels = engine, engine.api, dict(labels)
-        self._asked_for = self._removed = False
-        self._lock = threading.Lock()  # or it could be made just after it was "removed"
+        safe_purpose = re.sub(r"[^A-Za-z0-9_.-]", "-", purpose)[:80]
+        self.name = f"ci-matrix-{safe_purpose}-{os.urandom(5).hex()}"
+        self.engine = engine
+        self._api = engine.api
+        self._labels = dict(labels)
+        self._create_requested = False
+        self._removed = False
+        self._lock = threading.Lock()  # or one thread could create it just after another removed it
 
-    def create(self, image: str, host_config: Mapping[str, Any], user: str = "") -> None:
+    def create(self, spec: ContainerSpec) -> None:
         with self._lock, self.engine.translate_errors("create the container"):
             if self._removed:
                 raise StoppedError(INTERRUPTION)
-            self._asked_for = True
+            self._create_requested = True
             self._api.create_container(
-                image,
-                name=self.name,
-                entrypoint=["sh"],
-                command=["-c", IDLE],
-                user=user or None,
-                working_dir="/",
-                labels=self._labels,
-                healthcheck={"test": ["NONE"]},
-                host_config=cast(Any, host_config),
+                name=self.name, labels=self._labels, **spec.create_arguments()
             )
 
     def start(self) -> None:
@@ -58,6 +52,7 @@ class Container:
                 raise
 
     def put(self, archive: Iterable[bytes]) -> None:
+        """Unpack a tar, given without its end marker, at the container's root."""
         with self.engine.translate_errors("copy files into the container"):
             path, data = f"/containers/{self.name}/archive", chain(archive, [tars.END])
             self.engine.request("PUT", path, params={"path": "/"}, data=data).content  # noqa: B018
@@ -82,13 +77,13 @@ class Container:
                     info.name = info.name.partition("/")[2] or "."
                     if info.islnk():
                         info.linkname = info.linkname.partition("/")[2]
-                    yield Member(info, self._guarded(content, path))
+                    yield Member(info, self._translating_errors(content, path))
 
-    def _guarded(self, content: Iterable[bytes], path: str) -> Iterator[bytes]:
+    def _translating_errors(self, content: Iterable[bytes], path: str) -> Iterator[bytes]:
         with self.engine.translate_errors(f"copy {path} out of the container"):
             yield from content
 
-    def prepare(self, command: Sequence[str], env: Mapping[str, str], **options: Any) -> str:
+    def create_exec(self, command: Sequence[str], env: Mapping[str, str], **options: Any) -> str:
         """Variables go with each command, so the engine never stores them with the container."""
         made = self._api.exec_create(self.name, list(command), environment=dict(env), **options)
         return str(made["Id"])
@@ -100,10 +95,10 @@ class Container:
             raise MachineError("the engine lost track of a step; run the job again")
         return int(state["ExitCode"])
 
-    def ask(self, script: str, *arguments: str, user: str = "") -> str:
-        """What a script of ours prints."""
+    def exec_output(self, script: str, *arguments: str, user: str = "") -> str:
+        """Run a shell script in the container, and return what it prints."""
         with self.engine.translate_errors("run in the container"):
-            process = self.prepare(["sh", "-c", script, "sh", *arguments], {}, user=user)
+            process = self.create_exec(["sh", "-c", script, "sh", *arguments], {}, user=user)
             start = self.engine.request("POST", f"/exec/{process}/start", json={"Tty": False})
             with closing(start):
                 return b"".join(frames(cast(IO[bytes], start.raw))).decode(errors="replace")
@@ -114,14 +109,14 @@ class Container:
 
     def remove(self) -> None:
         with self._lock:
-            if self._asked_for and not self._removed:
-                remove(self.engine, self.name)
+            if self._create_requested and not self._removed:
+                remove_container(self.engine, self.name)
             self._removed = True
 
 
-def remove(engine: Engine, container: str) -> None:
+def remove_container(engine: Engine, container: str) -> None:
     with engine.translate_errors("remove the container"), suppress(NotFound):
-        if engine.is_podman:  # which would first wait ten seconds for it to stop
+        if engine.is_podman:  # Podman's `force` first waits ten seconds for it to stop
             with suppress(APIError):
                 engine.api.kill(container)
         try:
@@ -132,6 +127,6 @@ def remove(engine: Engine, container: str) -> None:
 
 
 def frames(stream: IO[bytes]) -> Iterator[bytes]:
-    """The output of a process that has no terminal."""
+    """The output of a process with no terminal, which comes in frames with 8-byte headers."""
     while len(head := stream.read(8)) == 8:
         yield stream.read(struct.unpack(">4xL", head)[0])

@@ -1,39 +1,80 @@
-"""A process in a container that we can write to as well as read from."""
+"""An interactive process in a container, and joining the user's terminal to one."""
 
 import socket
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
+from docker.errors import APIError
+
+from ci_matrix.cancellation import POLL_SECONDS, Stop, background
 from ci_matrix.machines.docker.container import Container, frames
+from ci_matrix.machines.machine import Terminal
 
 _UPGRADE = {"Connection": "Upgrade", "Upgrade": "tcp"}
 
 
 class Process:
+    """A process that we can write to as well as read from."""
+
     def __init__(
         self, container: Container, command: Sequence[str], env: Mapping[str, str], tty: bool
     ) -> None:
-        self.id = container.prepare(command, env, stdin=True, tty=tty)
+        self.id = container.create_exec(command, env, stdin=True, tty=tty)
         self._response = container.engine.request(
             "POST", f"/exec/{self.id}/start", json={"Tty": tty}, headers=_UPGRADE
         )
         raw: Any = self._response.raw
         reader = raw._fp.fp  # as in the SDK: no public way leads to an upgraded connection
-        self._line: socket.socket = reader.raw._sock
+        self._socket: socket.socket = reader.raw._sock
         self.output: Iterator[bytes] = (
             iter(partial(reader.read1, 65536), b"") if tty else frames(reader)
         )
 
     def send(self, data: bytes) -> None:
         with suppress(ConnectionError):  # it has ended, which its output shows
-            self._line.sendall(data)
+            self._socket.sendall(data)
 
     def end_input(self) -> None:
-        self._line.shutdown(socket.SHUT_WR)
+        self._socket.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
         with suppress(OSError):
-            self._line.shutdown(socket.SHUT_RDWR)  # or closing would wait for the reader
+            self._socket.shutdown(socket.SHUT_RDWR)  # or close() would block on the reading thread
         self._response.close()
+
+
+def interact(
+    container: Container,
+    command: Sequence[str],
+    env: Mapping[str, str],
+    terminal: Terminal,
+    stop: Stop,
+) -> int:
+    """Run a command on the user's terminal, and return its exit code."""
+    engine, tty = container.engine, terminal.is_tty
+    with engine.translate_errors("open a shell"):
+        process = Process(container, command, env, tty)
+
+        def show() -> None:
+            for data in process.output:
+                terminal.write(data)
+
+        with terminal.raw(), closing(process):
+            showing, size = background(show), (0, 0)
+            while not showing.done():
+                stop.check()
+                columns, rows = terminal.size()
+                if tty and size != (columns, rows):
+                    with suppress(APIError):  # the process has not started yet, or has ended
+                        engine.api.exec_resize(process.id, height=rows, width=columns)
+                        size = (columns, rows)
+                typed = terminal.read(POLL_SECONDS)
+                if typed:
+                    process.send(typed)
+                elif typed is not None:
+                    process.end_input()
+                    break
+            stop.result(showing)
+        return container.exit_code(process.id)

@@ -5,22 +5,23 @@ import os
 import posixpath
 import re
 import tarfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
+from pathlib import Path
 
 from ci_matrix.cancellation import Stop
 from ci_matrix.errors import MachineError
-from ci_matrix.machines.docker.account import SPARE_HOME, Account, account
-from ci_matrix.machines.docker.connection import FULL_DISK
+from ci_matrix.machines import step_scripts
+from ci_matrix.machines.docker.account import FALLBACK_HOME, Account, find_account
 from ci_matrix.machines.docker.container import Container
-from ci_matrix.machines.docker.images.image import Image
+from ci_matrix.machines.docker.engine import FULL_DISK, Image
+from ci_matrix.machines.docker.images import ca_bundle
 from ci_matrix.machines.docker.launcher import EARLIER_EVENTS, MEMORY_EVENTS, Launcher
-from ci_matrix.machines.docker.options import Options
-from ci_matrix.machines.docker.terminal import interact
-from ci_matrix.machines.sandbox import CONTROL, LOW_DISK, Contents, Output, Terminal
+from ci_matrix.machines.docker.process import interact
+from ci_matrix.machines.docker.spec import ContainerSpec
+from ci_matrix.machines.machine import LOW_DISK, Output, SandboxInputs, Terminal
 from ci_matrix.matrix.job import Job
-from ci_matrix.runner import steps
 from ci_matrix.workspace import artifacts, tars
 from ci_matrix.workspace.sources import WORKSPACE
 from ci_matrix.workspace.tars import Member
@@ -37,81 +38,100 @@ echo answered
 
 class ContainerSandbox:
     workspace = f"/{WORKSPACE}"
-    control = f"/{CONTROL}"
+    scripts = f"/{step_scripts.FOLDER}"
 
     def __init__(
-        self, job: Job, container: Container, image: Image, options: Options, stop: Stop
+        self, job: Job, container: Container, image: Image, inputs: SandboxInputs, stop: Stop
     ) -> None:
-        self.cpus = math.ceil(job.docker.cpus or container.engine.cpus)
-        self._job, self._container, self._image = job, container, image
-        self._options, self._stop = options, stop
+        self._job = job
+        self._container = container
+        self._image = image
+        self._inputs = inputs
+        self._stop = stop
+        self._project = inputs.sources.folder  # if it is not the workspace, that links to it
         self._launcher: Launcher | None = None
         self._account = Account((0, 0), "/root")
-        self._project = WORKSPACE
         self._env: dict[str, str] = {}
 
-    def open(self, contents: Contents, env: Mapping[str, str]) -> None:
-        container, user = self._container, self._job.docker.user
-        container.create(self._image.id, self._options.host_config(), user)
-        self._account = account(container, user or self._image.user, self._image.home)
-        self._project = contents.sources.folder
-        self._env = {"HOME": self._account.home, **env}
-        container.put(self._stop.checking(self._archive(contents)))
+    def open(self, spec: ContainerSpec, trusted_bundle: Path | None) -> None:
+        """Create the container, fill it and start it."""
+        container, job = self._container, self._job
+        scripts = step_scripts.files_for(job, self.workspace, self.scripts)
+        cpus = math.ceil(job.docker.cpus or container.engine.cpus)
+        env = step_scripts.sandbox_variables(self.scripts, cpus)
+        if trusted_bundle:
+            bundle_files, bundle_variables = ca_bundle.for_steps(trusted_bundle, self.scripts)
+            scripts |= bundle_files
+            env |= bundle_variables
+        container.create(spec)
+        user = job.docker.user or self._image.user
+        self._account = find_account(container, user, self._image.home)
+        self._env = {"HOME": self._account.home, **env, **self._inputs.env}
+        container.put(self._stop.checking(chain(self._setup_tar(scripts), self._workspace_tar())))
         self._stop.check()
         container.start()
 
-    def _archive(self, contents: Contents) -> Iterator[bytes]:
-        owner, project, sources = self._account.owner, self._project, contents.sources.archive
-        control = [tars.folder(CONTROL), tars.folder(SPARE_HOME[1:])]
-        control += (
-            tars.file(f"{CONTROL}/{n}", text.encode()) for n, text in contents.control.items()
-        )
-        if project != WORKSPACE:
-            control.append(Member(tars.header(WORKSPACE, tarfile.SYMTYPE, 0o777, 0, link=project)))
+    def _setup_tar(self, scripts: dict[str, str]) -> Iterator[bytes]:
+        members = [tars.folder(step_scripts.FOLDER), tars.folder(FALLBACK_HOME.lstrip("/"))]
+        for name, text in scripts.items():
+            members.append(tars.file(f"{step_scripts.FOLDER}/{name}", text.encode()))
+        if self._project != WORKSPACE:
+            link = tars.header(WORKSPACE, tarfile.SYMTYPE, 0o777, 0, link=self._project)
+            members.append(Member(link))
         yield from tars.encode(self._account.files)
-        yield from tars.encode(chain(control, self._unmounted(self._caches(contents))), owner)
+        yield from tars.encode(members, self._account.owner)
+
+    def _workspace_tar(self) -> Iterator[bytes]:
+        """Caches, then sources, then artifacts."""
+        owner, sources = self._account.owner, self._inputs.sources.archive
+        yield from tars.encode(self._outside_volumes(self._caches()), owner)
         if owner == (0, 0) and not self._job.docker.volumes:  # the snapshot can go as it is
             with sources.open("rb") as stream:
                 for left in range(sources.stat().st_size - len(tars.END), 0, -tars.CHUNK):
                     yield stream.read(min(left, tars.CHUNK))
         else:
-            yield from tars.encode(self._unmounted(tars.read(sources)), owner)
-        handed = tars.under(project, artifacts.members(contents.artifacts))
-        yield from tars.encode(self._unmounted(handed), owner)
+            yield from tars.encode(self._outside_volumes(tars.read(sources)), owner)
+        received = tars.under(self._project, artifacts.members(self._inputs.artifacts))
+        yield from tars.encode(self._outside_volumes(received), owner)
 
-    def _unmounted(self, members: Iterable[Member]) -> Iterator[Member]:
+    def _outside_volumes(self, members: Iterable[Member]) -> Iterator[Member]:
         """What is copied to where a volume is would overwrite the user's own files."""
         targets = (volume.split(":")[1] for volume in self._job.docker.volumes if ":" in volume)
         mounts = tuple(f"{posixpath.normpath(target)}/" for target in targets)
         return (member for member in members if not f"/{member.info.name}/".startswith(mounts))
 
-    def _caches(self, contents: Contents) -> Iterator[Member]:
-        ours = (f"{self._account.home[1:]}/", f"{self._project}/")
+    def _caches(self) -> Iterator[Member]:
+        owned_by_user = (f"{self._account.home[1:]}/", f"{self._project}/")
+        is_root = self._account.owner[0] == 0
         for folder in self._job.cache:
-            place = self._locate(folder)[1:]
-            if folder in contents.caches:
-                yield from (tars.folder(p) for p in tars.parents(place) if p.startswith(ours))
-                yield from tars.under(place, tars.read(contents.caches[folder]))
-            elif self._account.owner[0] and not place.startswith(ours):
-                yield tars.folder(place)  # which the user could not make
+            path = self._locate(folder)[1:]
+            if folder in self._inputs.caches:
+                for parent in tars.parents(path):
+                    if parent.startswith(owned_by_user):  # the engine would give it to root
+                        yield tars.folder(parent)
+                yield from tars.under(path, tars.read(self._inputs.caches[folder]))
+            elif not is_root and not path.startswith(owned_by_user):
+                yield tars.folder(path)  # the user would have no right to create it
 
     def execute(self, script: str, output: Output) -> int:
         if self._launcher is None or self._launcher.has_ended:
             self._launcher = Launcher(self._container, self._env, output)
-        last = script == steps.starter(len(self._job.steps))
-        return self._launcher.run(f"{self.control}/{script}", last)
+        last = script == step_scripts.start_script(len(self._job.steps))
+        return self._launcher.run(f"{self.scripts}/{script}", last)
 
     def kill_step(self) -> None:
-        self._container.ask(_KILL, f"{self.control}/{steps.PID_FILE}", user="0")
+        self._container.exec_output(_KILL, f"{self.scripts}/{step_scripts.PID_FILE}", user="0")
 
     def diagnose(self, exit_code: int) -> str:
-        program, found = steps.program(self._job), ""
+        program = step_scripts.shell_program(self._job)
+        found = ""
         with suppress(MachineError):
-            found = self._container.ask(_DIAGNOSE, program, self.workspace)
+            found = self._container.exec_output(_DIAGNOSE, program, self.workspace)
         if "answered" not in found:
-            self._stop.sleep(1)  # the engine is the last to learn that a container has died
+            self._stop.sleep(1)  # the engine takes a moment to notice that a container has died
         state = self._container.state()
-        if not (state["Running"] and state["FinishedAt"].startswith("0001")):
+        never_stopped = state["FinishedAt"].startswith("0001")  # the engine's date for "never"
+        if not (state["Running"] and never_stopped):
             if state.get("OOMKilled"):
                 return self._out_of_memory()
             raise MachineError("the container was stopped from outside, or its engine shut down")
@@ -123,10 +143,11 @@ class ContainerSandbox:
         free = re.search(r"^free (\d+) (\d+) [1-9]", found, re.MULTILINE)
         if "no space left" in found or (free and int(free[1]) * int(free[2]) < LOW_DISK):
             raise MachineError(FULL_DISK)
-        if counts := re.findall(r"^oom_kill (\d+)", found, re.MULTILINE):
+        counts = re.findall(r"^oom_kill (\d+)", found, re.MULTILINE)
+        if counts:
             now, earlier, *_ = *counts, "0"
             killed = now != earlier
-        else:  # with no memory left, our own question is killed too
+        else:  # with no memory left, the diagnosing script is killed too
             starved = exit_code == 137 and self._job.docker.memory and "answered" not in found
             killed = bool(starved or state.get("OOMKilled"))
         return self._out_of_memory() if killed else ""
@@ -141,7 +162,7 @@ class ContainerSandbox:
 
     def interact(self, script: str, terminal: Terminal) -> int:
         env = {"TERM": os.environ.get("TERM", "xterm"), **self._env}
-        command = ["sh", f"{self.control}/{script}"]
+        command = ["sh", f"{self.scripts}/{script}"]
         return interact(self._container, command, env, terminal, self._stop)
 
     def read(self, path: str) -> Iterator[Member]:
@@ -155,5 +176,6 @@ class ContainerSandbox:
                 self._launcher.close()
 
     def _locate(self, path: str) -> str:
-        path = self._account.home + path[1:] if path[:2] == "~/" else path
+        if path.startswith("~/"):
+            path = self._account.home + path[1:]
         return posixpath.normpath(posixpath.join("/", self._project, path))

@@ -14,10 +14,11 @@ from ci_matrix.cancellation import background
 
 def _command(address: str) -> list[str]:
     url = urlsplit(address)
-    login = [
-        *(["-l", url.username] if url.username else []),
-        *(["-p", str(url.port)] if url.port else []),
-    ]
+    login = []
+    if url.username:
+        login += ["-l", url.username]
+    if url.port:
+        login += ["-p", str(url.port)]
     socket_path = ["--host", f"unix://{url.path}"] if url.path.strip("/") else []
     options = ["-T", "-oBatchMode=yes", "-oConnectTimeout=15", "-oServerAliveInterval=15"]
     remote = ["docker", *socket_path, "system", "dial-stdio"]
@@ -59,14 +60,17 @@ class _Adapter(UnixHTTPAdapter):
 def client(address: str, timeout: int) -> docker.APIClient:
     adapter = _Adapter(address, timeout)
 
-    def speaking(version: str) -> docker.APIClient:
+    def client_for(version: str) -> docker.APIClient:
         api = docker.APIClient("unix:///ssh", version=version, timeout=timeout)
         api.trust_env = False
         api.mount("http+docker://", adapter)
         return api
 
     try:
-        return speaking(speaking(MINIMUM_DOCKER_API_VERSION).version(False)["ApiVersion"])
+        # The SDK would ask for the version itself, but before our adapter is mounted.
+        version = client_for(MINIMUM_DOCKER_API_VERSION).version(api_version=False)["ApiVersion"]
+        return client_for(version)
     except OSError as error:
-        said = subprocess.run(_command(address), stdin=subprocess.DEVNULL, capture_output=True)
-        raise OSError(said.stderr.decode(errors="replace").strip() or str(error)) from None
+        # The connection discards ssh's error message, so run ssh once more to get it.
+        ssh = subprocess.run(_command(address), stdin=subprocess.DEVNULL, capture_output=True)
+        raise OSError(ssh.stderr.decode(errors="replace").strip() or str(error)) from None

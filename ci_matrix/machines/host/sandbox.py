@@ -5,18 +5,19 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ci_matrix.cancellation import Stop, background
 from ci_matrix.errors import MachineError
-from ci_matrix.machines.sandbox import CONTROL, LOW_DISK, Contents, Output, Terminal
-from ci_matrix.matrix.job import Job
-from ci_matrix.runner import steps
-from ci_matrix.runner.log import Log
-from ci_matrix.runner.places import locked
+from ci_matrix.machines import step_scripts
+from ci_matrix.machines.gpus import VISIBLE_DEVICES
+from ci_matrix.machines.locks import locked
+from ci_matrix.machines.machine import LOW_DISK, Output, SandboxInputs, Terminal
+from ci_matrix.matrix.job import Gpu, Job
+from ci_matrix.records.log import JobLog
 from ci_matrix.workspace import artifacts, disk, tars
 from ci_matrix.workspace.tars import Member
 
@@ -25,46 +26,63 @@ _GIT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"
 
 
 def find_sh() -> str:
-    if sys.platform == "win32" and (git := shutil.which("git")):
-        for folder in Path(git).parents:  # the `bash` on Windows' own PATH is WSL's
+    git = shutil.which("git") if sys.platform == "win32" else None
+    if git:  # use the sh of Git for Windows, because the `bash` on Windows' own PATH is WSL's
+        for folder in Path(git).parents:
             if (folder / "bin" / "sh.exe").exists() and (folder / "usr").exists():
                 return str(folder / "bin" / "sh.exe")
-    if found := shutil.which("sh") or shutil.which("sh", path=os.defpath):
-        return found
-    raise MachineError("jobs need `sh`, and there is none; on Windows, install Git for Windows")
+    sh = shutil.which("sh") or shutil.which("sh", path=os.defpath)
+    if not sh:
+        raise MachineError("jobs need `sh`, and there is none; on Windows, install Git for Windows")
+    return sh
 
 
 class HostSandbox:
-    def __init__(self, job: Job, top: Path, project: str, log: Log, stop: Stop) -> None:
-        self.workspace = (top / project).as_posix()
-        self.control = (top / CONTROL).as_posix()
-        self.cpus = os.cpu_count() or 1
-        self._job, self._top, self._log, self._stop = job, top, log, stop
-        self._env: dict[str, str] = {}
+    """`top` is the folder that holds the workspace and the step scripts."""
+
+    def __init__(self, job: Job, top: Path, inputs: SandboxInputs, stop: Stop) -> None:
+        self.workspace = (top / inputs.sources.folder).as_posix()
+        self.scripts = (top / step_scripts.FOLDER).as_posix()
+        self._job = job
+        self._top = top
+        self._inputs = inputs
+        self._stop = stop
+        self._env = self._environment()
         self._started: list[tuple[subprocess.Popen[bytes], Future[None]]] = []
         self._cleanup = ExitStack()
 
-    def open(self, contents: Contents, env: Mapping[str, str]) -> None:
+    def open(self, log: JobLog) -> None:
+        """Wait until no other job has the folder, then fill it."""
         top, stop = self._top, self._stop
-        self._cleanup.enter_context(
-            locked(
-                str(top), stop=stop, waiting=lambda: self._log.progress("waiting for its folder")
-            )
-        )
+        lock = locked(str(top), stop=stop, on_wait=lambda: log.progress("waiting for its folder"))
+        self._cleanup.enter_context(lock)
         self._cleanup.callback(disk.remove, top)
-        disk.remove(top)
-        for folder, archive in contents.caches.items():
+        disk.remove(top)  # a killed run may have left it
+        self._fill_workspace()
+        scripts = step_scripts.files_for(self._job, self.workspace, self.scripts)
+        members = (tars.file(name, text.encode()) for name, text in scripts.items())
+        disk.unpack(members, Path(self.scripts), stop)
+
+    def _fill_workspace(self) -> None:
+        inputs, stop = self._inputs, self._stop
+        for folder, archive in inputs.caches.items():
             disk.unpack(tars.read(archive), self._locate(folder), stop)
-        disk.unpack(tars.read(contents.sources.archive), top, stop)
-        disk.unpack(artifacts.members(contents.artifacts), Path(self.workspace), stop)
-        files = (tars.file(name, text.encode()) for name, text in contents.control.items())
-        disk.unpack(files, top / CONTROL, stop)
-        inherited = {name: os.environ[name] for name in os.environ if name not in _GIT_VARIABLES}
-        self._env = {**inherited, "GIT_CEILING_DIRECTORIES": str(top), **env}
+        disk.unpack(tars.read(inputs.sources.archive), self._top, stop)
+        disk.unpack(artifacts.members(inputs.artifacts), Path(self.workspace), stop)
+
+    def _environment(self) -> dict[str, str]:
+        env = {name: value for name, value in os.environ.items() if name not in _GIT_VARIABLES}
+        env["GIT_CEILING_DIRECTORIES"] = str(self._top)
+        env |= step_scripts.sandbox_variables(self.scripts, os.cpu_count() or 1)
+        kind, gpus = self._job.gpu, self._inputs.gpus
+        if gpus:  # there is no container to hide the others
+            names = [gpu.id if kind is Gpu.CUDA else gpu.index for gpu in gpus]
+            env[VISIBLE_DEVICES[kind]] = ",".join(names)
+        return {**env, **self._inputs.env}
 
     def execute(self, script: str, output: Output) -> int:
         process = subprocess.Popen(
-            [find_sh(), f"{self.control}/{script}"],
+            [find_sh(), f"{self.scripts}/{script}"],
             cwd=self._top,
             env=self._env,
             stdin=subprocess.DEVNULL,
@@ -75,19 +93,21 @@ class HostSandbox:
         )
         copying = background(lambda: _copy(process, output))
         self._started.append((process, copying))
-        if self._stop.reason:  # `close` may have come and gone
+        if self._stop.reason:  # `close` may already have run, and missed this process
             _kill(process)
         code = process.wait()
         if wait([copying], timeout=1).done:  # else a server that the step started has the pipe
             copying.result()
-        return code if code >= 0 else 128 - code
+        if code < 0:  # killed by a signal, which a shell reports as 128 plus its number
+            return 128 - code
+        return code
 
     def kill_step(self) -> None:
         for process, _ in self._started[-1:]:
             _kill(process)
 
     def diagnose(self, exit_code: int) -> str:
-        program = steps.program(self._job)
+        program = step_scripts.shell_program(self._job)
         probe = [find_sh(), "-c", 'command -v "$0"', program]
         if (
             exit_code == 127
@@ -99,7 +119,7 @@ class HostSandbox:
         return ""
 
     def interact(self, script: str, terminal: Terminal) -> int:
-        with subprocess.Popen([find_sh(), f"{self.control}/{script}"], env=self._env) as shell:
+        with subprocess.Popen([find_sh(), f"{self.scripts}/{script}"], env=self._env) as shell:
             try:
                 return self._stop.result(background(shell.wait))
             finally:
@@ -116,7 +136,9 @@ class HostSandbox:
             wait([copying for _, copying in self._started], timeout=1)
 
     def _locate(self, path: str) -> Path:
-        return Path(self.workspace) / (Path(path).expanduser() if path[:2] == "~/" else path)
+        if path.startswith("~/"):
+            return Path(path).expanduser()
+        return Path(self.workspace) / path
 
 
 def _copy(process: subprocess.Popen[bytes], output: Output) -> None:

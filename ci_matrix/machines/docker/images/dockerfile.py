@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?([-+])([^}]*))?\})")
 _HEREDOC = re.compile(r"(?<![^\s\d])<<-?([\"']?)([A-Za-z_]\w*)\1")
-_CLASSIC_FLAGS = {"from", "chown", "platform"}
+_CLASSIC_FLAGS = {"from", "chown", "platform"}  # any other flag needs BuildKit
 
 
 class Instruction(NamedTuple):
@@ -21,12 +21,14 @@ class Instruction(NamedTuple):
 
     @property
     def words(self) -> list[str]:
+        """The arguments, whether they are written as a JSON list or as in a shell."""
         for split in (json.loads, shlex.split):
             try:
-                if isinstance(words := split(self.text), list):
-                    return [str(word) for word in words]
+                words = split(self.text)
             except ValueError:
                 continue
+            if isinstance(words, list):
+                return [str(word) for word in words]
         return self.text.split()
 
 
@@ -43,11 +45,13 @@ class Dockerfile:
         for number, line in lines:
             if not line or line.lstrip().startswith("#"):
                 continue
-            first = first if joined else number
+            if not joined:
+                first = number
             joined += line.removesuffix(escape)
             if line.endswith(escape) and any(self.lines[number + 1 :]):
                 continue
             keyword, flags, text = re.split(r"\s+((?:--\S+\s+)*)", f"{joined.strip()} ", maxsplit=1)
+            # A heredoc's body belongs to this instruction, up to the line that ends it.
             ends = [found[2] for found in _HEREDOC.finditer(text)]
             ends = [end for end in ends if end in map(str.strip, self.lines[number + 1 :])]
             for end in ends:
@@ -87,15 +91,20 @@ class Dockerfile:
             return ["."]
         copies = [i for i in self.instructions if i.keyword in ("COPY", "ADD")]
         found = [word for i in copies if "from" not in i.flags for word in i.words[:-1]]
-        vague = any(i.keyword == "ONBUILD" for i in self.instructions)
-        if vague or any(re.search(r"[$\\]|\[\^|\.\.", word) for word in found):
+        # A variable, an escape or `..` could name anything, and so could a trigger.
+        has_triggers = any(i.keyword == "ONBUILD" for i in self.instructions)
+        if has_triggers or any(re.search(r"[$\\]|\[\^|\.\.", word) for word in found):
             return ["."]
         return [word.lstrip("/") or "." for word in found]
 
     def with_each_stage(self, line: str) -> "Dockerfile":
         """With one more instruction after every FROM."""
         ends = {i.last for i in self.instructions if i.keyword == "FROM"}
-        lines = (f"{text}\n{line}" if n in ends else text for n, text in enumerate(self.lines))
+        lines = []
+        for number, text in enumerate(self.lines):
+            lines.append(text)
+            if number in ends:
+                lines.append(line)
         return Dockerfile("\n".join(lines))
 
     @property
@@ -108,6 +117,8 @@ class Dockerfile:
 
 
 def _expand(text: str, values: Mapping[str, str]) -> str:
+    """Substitute $NAME, ${NAME}, ${NAME:-default} and ${NAME:+alternative}."""
+
     def value(found: re.Match[str]) -> str:
         known = values.get(found[1] or found[2], "")
         if found[3] == "+":

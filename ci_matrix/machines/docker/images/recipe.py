@@ -5,27 +5,43 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from ci_matrix.errors import MachineError
 from ci_matrix.files import STATE_FOLDER
 from ci_matrix.machines.docker.images.dockerfile import Dockerfile
-from ci_matrix.machines.docker.images.image import Image
+from ci_matrix.machines.paths import digest
 from ci_matrix.matrix.job import ImageBuild
-from ci_matrix.runner.places import digest
 from ci_matrix.workspace import disk, tars
 from ci_matrix.workspace.globs import Glob
 from ci_matrix.workspace.tars import Member
 
+if TYPE_CHECKING:
+    from ci_matrix.machines.docker.engine import Image
+
 DOCKERFILE = ".ci-matrix.Dockerfile"  # its name in the context that the engine gets
 
 
+class BuildOptions(Struct, frozen=True, kw_only=True):
+    """How builds reach the network from this machine. Neither option changes an image's tag."""
+
+    network: str = ""
+    ca_bundle: Path | None = None
+    ca_bundle_for_steps: bool = False  # true if the user named the bundle for ci-matrix itself
+
+
 def repository(build: ImageBuild) -> str:
+    """The image's name without its tag: the one in the matrix, or one made from its path."""
     path = Path(build.dockerfile)
     stem = re.sub("dockerfile", "", path.name.lower()).strip(".") or path.parent.name.lower()
     return build.repository or f"ci-matrix/{'-'.join(re.findall('[a-z0-9]+', stem)) or 'image'}"
 
 
 class Recipe:
+    """A Dockerfile with its arguments and context, read from the project."""
+
     def __init__(self, root: Path, build: ImageBuild) -> None:
         self.build = build
         self._path, self._context = root / build.dockerfile, root / build.context
@@ -38,8 +54,8 @@ class Recipe:
         self.dockerfile = Dockerfile(text)
         self.bases = self.dockerfile.bases(build.args)
 
-    def files(self, bases: Sequence[Image]) -> list[str]:
-        """Those of the context that the build can read. No other is sent, or changes the tag."""
+    def files(self, bases: Sequence["Image"]) -> list[str]:
+        """The context's files that the build can read. No other is sent, or changes the tag."""
         from docker.utils.build import exclude_paths
 
         everything = any(base.has_triggers for base in bases)
@@ -60,7 +76,7 @@ class Recipe:
     def _has_link(self, name: str) -> bool:
         return any((self._context / part).is_symlink() for part in [*tars.parents(name), name])
 
-    def tag(self, bases: Sequence[Image], files: Sequence[str]) -> str:
+    def tag(self, bases: Sequence["Image"], files: Sequence[str]) -> str:
         inputs = hashlib.sha256(self.dockerfile.text.encode(errors="surrogateescape"))
         for info, content in self._members(files):
             inputs.update(
@@ -83,7 +99,8 @@ class Recipe:
 
     def _members(self, files: Sequence[str]) -> Iterator[Member]:
         for name in files:
-            if found := disk.member(self._context / name, name):
+            found = disk.member(self._context / name, name)
+            if found:
                 # As git has them, so that no machine's umask changes the tag.
                 found.info.mode = 0o755 if found.info.mode & 0o100 else 0o644
                 yield found

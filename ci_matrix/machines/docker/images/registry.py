@@ -6,21 +6,20 @@ from typing import Any
 from docker.utils import parse_repository_tag
 
 from ci_matrix.cancellation import Stop
-from ci_matrix.machines.docker.connection import Engine, fault
-from ci_matrix.runner.log import Log
-from ci_matrix.runner.retrying import retrying
+from ci_matrix.machines.docker.engine import Engine, engine_error, retry, stream_error
+from ci_matrix.records.log import JobLog
 
 
-def pull(engine: Engine, name: str, log: Log, stop: Stop) -> None:
+def pull(engine: Engine, name: str, log: JobLog, stop: Stop) -> None:
     _transfer(engine, engine.api.pull, "pull", name, log, stop)
 
 
-def push(engine: Engine, name: str, log: Log, stop: Stop) -> None:
+def push(engine: Engine, name: str, log: JobLog, stop: Stop) -> None:
     _transfer(engine, engine.api.push, "push", name, log, stop)
 
 
 def _transfer(
-    engine: Engine, call: Callable[..., Any], verb: str, name: str, log: Log, stop: Stop
+    engine: Engine, call: Callable[..., Any], verb: str, name: str, log: JobLog, stop: Stop
 ) -> None:
     repository, tag = parse_repository_tag(name)
 
@@ -29,15 +28,16 @@ def _transfer(
             events = call(repository, tag=tag or "latest", stream=True, decode=True)
             _follow(stop.checking(events), f"{verb} {name}", log)
 
-    retrying(once, log, stop)
+    retry(once, log, stop)
 
 
-def _follow(events: Iterable[dict[str, Any]], doing: str, log: Log) -> None:
-    """A failure part of the way is only a line in the stream."""
+def _follow(events: Iterable[dict[str, Any]], doing: str, log: JobLog) -> None:
+    """Show the transfer's progress, and raise its error if it has one."""
     layers: dict[str, tuple[int, int]] = {}
     for event in events:
-        if error := event.get("error") or event.get("errorDetail", {}).get("message"):
-            raise fault(doing, error)
+        error = stream_error(event)
+        if error:
+            raise engine_error(doing, error)
         detail, status = event.get("progressDetail") or {}, event.get("status", "")
         if detail.get("total"):
             layers[event["id"]] = detail.get("current", 0), detail["total"]

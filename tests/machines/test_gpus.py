@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from ci_matrix.machines.docker.options import Options
-from ci_matrix.machines.gpus.access import Device, Route, access
+from ci_matrix.machines.docker.spec import ContainerSpec, gpu_access
+from ci_matrix.machines.gpus import Device, Route
 from ci_matrix.matrix.job import DockerOptions
 
 without_a_gpu = pytest.mark.skipif(
@@ -93,7 +93,7 @@ def test_requests_that_no_engine_here_can_grant(tmp_path):
             Device("0", "/dev/dri/renderD128", route, ("993",)),
             Device("1", "/dev/x", route),
         ]
-        return Options(DockerOptions(), access(devices, **engine), tmp_path)
+        return ContainerSpec("image", DockerOptions(), gpu_access(devices, **engine), tmp_path)
 
     names = ["nvidia.com/gpu=0", "nvidia.com/gpu=1"]
     assert asked(Route.CDI).host_config()["DeviceRequests"] == [

@@ -3,7 +3,9 @@
 import pytest
 
 from tests.project import Project
-from tests.runner.workbench import Workbench
+from tests.workbench import Workbench
+
+pytestmark = pytest.mark.usefixtures("plain_environment")
 
 FILES = "find . -name .git -prune -o ! -type d -print | LC_ALL=C sort"
 
@@ -33,7 +35,7 @@ def test_with_no_repository_the_ignore_file_still_counts(anywhere):
 def with_git(anywhere):
     """The base image has no git, so it borrows this machine's."""
     if anywhere.engine:
-        from tests.runner.servers import root_file_system
+        from tests.machines.servers import root_file_system
 
         anywhere.write("../git/root.tar", root_file_system("git", "sh", "bash", "sleep", "cat"))
         tag = f"git-{anywhere.root.parent.name.lower()}-{id(anywhere)}x"

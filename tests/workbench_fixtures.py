@@ -1,13 +1,16 @@
+"""Projects whose jobs really run. `conftest.py` gives these fixtures to every test."""
+
 import os
 
 import pytest
 
-from tests.runner import servers
-from tests.runner.workbench import Workbench
+from tests.machines import servers
+from tests.workbench import Workbench
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def plain_environment(monkeypatch, tmp_path):
+    """Keeps the user's own settings, GPUs and locks away from the test's runs."""
     for name in list(os.environ):
         ours = name.startswith("CI_MATRIX_") and name != "CI_MATRIX_REQUIRE_ALL"
         if ours or name in ("SSL_CERT_FILE", "NO_COLOR") or name.endswith("_VISIBLE_DEVICES"):
@@ -16,21 +19,21 @@ def plain_environment(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def host(tmp_path):
+def host(plain_environment, tmp_path):
     """A project whose jobs have no container."""
     with Workbench(tmp_path / "project", None) as workbench:
         yield workbench
 
 
 @pytest.fixture
-def docker(tmp_path, engine):
+def docker(plain_environment, tmp_path, engine):
     """A project whose jobs run on the real engine. It must leave no container behind."""
     with Workbench(tmp_path / "project", engine) as workbench:
         yield workbench
 
 
 @pytest.fixture(params=["docker", "host"])
-def anywhere(request):
+def anywhere(plain_environment, request):
     return request.getfixturevalue(request.param)
 
 
@@ -42,6 +45,7 @@ def gpu_engine():
 
 
 @pytest.fixture
-def far(tmp_path, monkeypatch, gpu_engine):
+def far(plain_environment, tmp_path, monkeypatch, gpu_engine):
+    """A project whose jobs run on `gpu_engine`."""
     with gpu_engine.workbench(tmp_path / "project", monkeypatch) as workbench:
         yield workbench

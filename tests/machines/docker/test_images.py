@@ -13,8 +13,10 @@ import pytest
 from docker.errors import NotFound
 
 from ci_matrix.machines.docker.images.dockerfile import Dockerfile
-from tests.runner import servers
-from tests.runner.workbench import tar_of
+from tests.machines import servers
+from tests.workbench import tar_of
+
+pytestmark = pytest.mark.usefixtures("plain_environment")
 
 
 def tags(bench):
@@ -83,7 +85,7 @@ def run_flag(request, monkeypatch):
     return "--mount=type=tmpfs,target=/scratch"
 
 
-def test_a_lent_ca_bundle_is_trusted_and_leaves_no_trace(docker, tmp_path, monkeypatch, run_flag):
+def test_a_builds_ca_bundle_is_trusted_and_leaves_no_trace(docker, tmp_path, monkeypatch, run_flag):
     (served := tmp_path / "served").mkdir()
     (served / "file").write_text("fetched\n")
     with servers.https(served) as url:

@@ -8,10 +8,12 @@ import time
 
 import pytest
 
+from tests.machines import servers
+from tests.machines.proxy import faulty
 from tests.project import COMMAND
-from tests.runner import servers
-from tests.runner.proxy import faulty
-from tests.runner.workbench import Workbench, eventually
+from tests.workbench import Workbench, eventually
+
+pytestmark = pytest.mark.usefixtures("plain_environment")
 
 LONG = ["mkdir -p a/b; touch a/b/c; chmod 500 a/b; echo started; sleep 600"]
 
@@ -153,7 +155,7 @@ def test_this_machines_full_disk_is_an_error(docker):
     assert "this machine's disk is full" in job["reason"]
 
 
-def test_passing_faults_of_the_engine_are_retried(far, monkeypatch):
+def test_temporary_failures_of_the_engine_are_retried(far, monkeypatch):
     far.define(job=["echo ran"])
     faults = {"POST .*/containers/create": 1, "POST .*/containers/.*/start": 1, "GET .*/images/": 1}
     with faulty(os.environ["DOCKER_HOST"], faults) as address:

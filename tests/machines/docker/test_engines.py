@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 
-from tests.runner import servers
+from tests.machines import servers
+
+pytestmark = pytest.mark.usefixtures("plain_environment")
 
 
 def exercise(bench):

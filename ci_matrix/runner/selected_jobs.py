@@ -1,4 +1,4 @@
-"""What a run is to do, and what its results add up to."""
+"""Which jobs a run includes, and the exit code that their results add up to."""
 
 from collections.abc import Iterable, Mapping
 
@@ -15,13 +15,15 @@ from ci_matrix.records import history
 from ci_matrix.records.run import JobRecord, RunRecord, Status
 
 
-class Agenda(Struct, frozen=True, kw_only=True):
+class SelectedJobs(Struct, frozen=True, kw_only=True):
+    """The jobs that the user requested for, and all that they need."""
+
     jobs: Mapping[str, Job]  # each after those that it waits for; some are only shown as skipped
     decisions: Mapping[str, Decision]
-    asked: frozenset[str]  # the rest are only needed
-    named: frozenset[str]  # asked for by their exact names
-    counted: frozenset[str]  # those whose failure is the run's
-    disabled: frozenset[str] = frozenset()
+    requested: frozenset[str]  # the rest are here only because these need them
+    named: frozenset[str]  # requested by their exact names
+    required: frozenset[str]  # the run fails if one of these does
+    disabled: frozenset[str] = frozenset()  # even if --include-disabled runs them
 
     @property
     def runnable(self) -> list[Job]:
@@ -29,6 +31,10 @@ class Agenda(Struct, frozen=True, kw_only=True):
 
     def skip_reason(self, name: str) -> str:
         return _reason(self.decisions[name])
+
+    def without(self, name: str) -> "SelectedJobs":
+        jobs = {other: job for other, job in self.jobs.items() if other != name}
+        return replace(self, jobs=jobs, required=self.required - {name})
 
     def exit_code(self, run: RunRecord) -> int:
         statuses = {job.name: job.status for job in run.jobs}
@@ -38,41 +44,44 @@ class Agenda(Struct, frozen=True, kw_only=True):
 
         if run.interrupted:
             return StoppedError.exit_code
-        if among(self.counted) & {Status.FAILED, Status.TIMED_OUT}:
+        if among(self.required) & {Status.FAILED, Status.TIMED_OUT}:
             return CheckFailedError.exit_code
-        nothing_ran = among(self.asked) <= {Status.SKIPPED, Status.ERROR, Status.CANCELLED}
-        unfinished = among(self.counted) & {Status.ERROR, Status.CANCELLED}
+        nothing_ran = among(self.requested) <= {Status.SKIPPED, Status.ERROR, Status.CANCELLED}
+        unfinished = among(self.required) & {Status.ERROR, Status.CANCELLED}
         if nothing_ran or unfinished or Status.SKIPPED in among(self.named):
             return MachineError.exit_code
         return 0
 
 
-def agenda_for(plan: Plan, selection: Selection, only_failed: bool = False) -> Agenda:
+def select_jobs(plan: Plan, selection: Selection, only_failed: bool = False) -> SelectedJobs:
+    """Raises UsageError if a job that is named exactly is disabled or otherwise cannot run."""
     situation = selection.situation
     decisions = decide(plan, situation)
     matching = selection.matching(plan)
     named = {job.name for job in matching if selection.names_exactly(job)}
-    if refused := [name for name in sorted(named) if decisions[name].state is not State.ENABLED]:
+    refused = [name for name in sorted(named) if decisions[name].state is not State.ENABLED]
+    if refused:
         raise UsageError("\n".join(_refusal(name, decisions[name]) for name in refused))
-    elsewhere = () if selection.patterns else (Cause.PIPELINE, Cause.COVER)
-    asked = {job.name for job in matching if decisions[job.name].cause not in elsewhere}
+    # With no pattern, jobs outside the pipeline or its cover are not even listed as skipped.
+    hidden = () if selection.patterns else (Cause.PIPELINE, Cause.COVER)
+    requested = {job.name for job in matching if decisions[job.name].cause not in hidden}
     if only_failed:
-        asked &= _failed_last_time(plan)
-        if not asked:
+        requested &= _failed_last_time(plan)
+        if not requested:
             raise UsageError("none of these jobs failed the last time that it ran; drop --failed")
-    running = with_needs((name for name in asked if decisions[name].runs), decisions)
-    stable = (name for name in asked & running if name in named or not plan.jobs[name].unstable)
-    usual = decisions
+    running = with_needs((name for name in requested if decisions[name].runs), decisions)
+    stable = (name for name in requested & running if name in named or not plan.jobs[name].unstable)
+    normally = decisions
     if situation.include_disabled:
-        usual = decide(plan, replace(situation, include_disabled=False))
-    shown = asked | running
-    return Agenda(
+        normally = decide(plan, replace(situation, include_disabled=False))
+    shown = requested | running
+    return SelectedJobs(
         jobs={name: plan.jobs[name] for name in plan.order if name in shown},
         decisions=decisions,
-        asked=frozenset(asked),
-        named=frozenset(named & asked),
-        counted=frozenset(with_needs(stable, decisions)),
-        disabled=frozenset(name for name in shown if usual[name].cause is Cause.DISABLED),
+        requested=frozenset(requested),
+        named=frozenset(named & requested),
+        required=frozenset(with_needs(stable, decisions)),
+        disabled=frozenset(name for name in shown if normally[name].cause is Cause.DISABLED),
     )
 
 
@@ -83,13 +92,14 @@ def _reason(decision: Decision) -> str:
 
 
 def _refusal(name: str, decision: Decision) -> str:
-    mendable = decision.cause is not Cause.NEED_MISSING
-    advice = "--include-disabled runs it all the same" if mendable else "see `ci-matrix check`"
+    advice = "--include-disabled runs it all the same"
+    if decision.cause is Cause.NEED_MISSING:
+        advice = "see `ci-matrix check`"
     return f"{name} is {_reason(decision)}; {advice}"
 
 
 def _failed_last_time(plan: Plan) -> set[str]:
-    """With the jobs that a failure or an interruption kept from running."""
+    """The jobs that failed, and those that a failure or an interruption kept from running."""
     last: dict[str, bool] = {}
     for run in history.runs(plan.root):
         unfinished: set[str] = set()
@@ -102,5 +112,5 @@ def _failed_last_time(plan: Plan) -> set[str]:
 
 
 def _is_unfinished(job: JobRecord, others: set[str]) -> bool:
-    held_up = job.status is Status.SKIPPED and not others.isdisjoint(job.needs)
-    return job.status.broke or job.status is Status.CANCELLED or held_up
+    blocked = job.status is Status.SKIPPED and not others.isdisjoint(job.needs)
+    return job.status.broke or job.status is Status.CANCELLED or blocked

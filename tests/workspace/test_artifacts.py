@@ -6,13 +6,14 @@ import tarfile
 import pytest
 
 from ci_matrix.cancellation import Stop
-from ci_matrix.runner.observer import Observer
+from ci_matrix.machines.pool import MachineOptions
+from ci_matrix.records.log import Observer
+from ci_matrix.runner.context import RunRequest, Settings
+from ci_matrix.runner.environment import Origin
 from ci_matrix.runner.run import run_alone
-from ci_matrix.runner.session import Session
-from ci_matrix.runner.settings import Settings
-from ci_matrix.runner.steps import Origin
 from ci_matrix.workspace.globs import Glob
-from tests.runner.workbench import tar_of
+from ci_matrix.workspace.manifest import working_tree
+from tests.workbench import tar_of
 
 BUILD = """mkdir -p out/empty src other
 printf '#!/bin/sh\\necho ran\\n' >out/tool; chmod 750 out/tool; ln -s tool out/link
@@ -107,10 +108,17 @@ class Listener(Observer):
 
 
 def alone(bench, name, handed=None, observer=None):
-    plan, settings = bench.plan(), Settings(ci_cache=bench.root.parent / "provider-cache")
-    origin = Origin(pipeline="release", tag="v1", sha="abc")
-    session = Session(plan, origin, settings, observer or Observer(), Stop())
-    return run_alone(session, plan.job(name), handed or {})
+    plan, cache = bench.plan(), bench.root.parent / "provider-cache"
+    request = RunRequest(
+        plan=plan,
+        source_tree=lambda: working_tree(bench.root),
+        origin=Origin(pipeline="release", tag="v1", sha="abc"),
+        settings=Settings(machines=MachineOptions(in_ci=True), cache_folder=cache),
+        observer=observer or Observer(),
+        stop=Stop(),
+    )
+    (record,) = run_alone(request, plan.job(name), handed or {}).jobs
+    return record
 
 
 def test_one_job_runs_alone_on_what_it_is_handed(anywhere, tmp_path):

@@ -1,37 +1,65 @@
-"""Finding the engine as the docker command would, and saying what its faults mean."""
+"""Finding the engine as the docker command would, and translating its errors."""
 
 import http.client
 import os
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import docker
 import requests
 import urllib3
 from docker.context import ContextAPI
-from docker.errors import APIError, DockerException
+from docker.errors import APIError, DockerException, NotFound
 from docker.utils import kwargs_from_env
 
+from ci_matrix.cancellation import Stop
 from ci_matrix.errors import MachineError
-from ci_matrix.machines.sandbox import TransientError
+from ci_matrix.machines.paths import digest
+from ci_matrix.records.log import JobLog
+
+T = TypeVar("T")
 
 DEFAULT_SOCKET = "/var/run/docker.sock"
 FULL_DISK = "the engine's disk is full; `ci-matrix clean` and `docker system prune` free space"
 _CONNECT_SECONDS = 20
 _CALL_SECONDS = 300  # a busy engine is slow; only a job's own timeout should be strict
-_BROKEN = (requests.RequestException, urllib3.exceptions.HTTPError, http.client.HTTPException)
-_LASTING = re.compile(
+_CONNECTION_ERRORS = (
+    requests.RequestException,
+    urllib3.exceptions.HTTPError,
+    http.client.HTTPException,
+)
+_RETRY_DELAYS = (0.5, 2)  # seconds
+# Errors that a retry will not fix.
+_PERMANENT = re.compile(
     "not found|no such|denied|unauthorized|authentication|credentials|unknown|invalid"
     "|could not select|error gathering|unable to find|x509",
     re.IGNORECASE,
 )
 
 
+class TransientError(MachineError):
+    """A temporary failure of the engine or a registry, which is worth a retry."""
+
+
+class Image(NamedTuple):
+    """An image that the engine has."""
+
+    name: str
+    id: str
+    content: str  # a hash that is the same on every engine, which the id is not
+    user: str
+    home: str
+    has_triggers: bool  # ONBUILD instructions
+    repositories: tuple[str, ...]  # that it was pulled from or pushed to
+
+
 class Engine:
+    """A connection to an engine, and what the engine says about itself."""
+
     def __init__(self, api: docker.APIClient, address: str) -> None:
         self.api, self.address = api, address
         self.info: dict[str, Any] = api.info()
@@ -41,17 +69,17 @@ class Engine:
         self.id: str = address if self.is_podman else self.info.get("ID") or address
 
     def has_security(self, name: str) -> bool:
-        """Such as rootless or selinux."""
+        """Whether the engine has a security option, such as rootless or selinux."""
         return any(f"name={name}" in option for option in self.info.get("SecurityOptions") or ())
 
     @property
     def is_local(self) -> bool:
-        """A socket proves nothing: it may lead to a virtual machine, or out of our container."""
+        """Whether it runs on this machine. A Unix socket may also lead to a virtual machine."""
         where = self.info.get("Name"), self.info.get("KernelVersion")
         return self.address.startswith("unix") and where == (platform.node(), platform.release())
 
     def request(self, method: str, path: str, **options: Any) -> requests.Response:
-        """A streamed call, however long it stays silent. The SDK's own can lose the first bytes."""
+        """A streamed call with no timeout. The SDK's own streaming can lose the first bytes."""
         url = f"{self.api.base_url}/v{self.api.api_version}{path}"
         response = self.api.request(method, url, stream=True, timeout=None, **options)
         try:
@@ -60,32 +88,71 @@ class Engine:
             docker.errors.create_api_error_from_http_exception(error)
         return response
 
+    def find_image(self, name: str) -> Image | None:
+        with self.translate_errors(f"look up the image {name}"):
+            try:
+                found = self.api.inspect_image(name)  # type: ignore[no-untyped-call]
+            except NotFound:
+                return None
+        config = found.get("Config") or {}
+        env = dict(text.partition("=")[::2] for text in config.get("Env") or ())
+        inherited = [config.get(key) or None for key in ("User", "WorkingDir", "Shell", "OnBuild")]
+        return Image(
+            name=name,
+            id=found["Id"],
+            content=digest(found["RootFS"].get("Layers"), env, inherited),
+            user=config.get("User") or "",
+            home=env.get("HOME", ""),
+            has_triggers=bool(config.get("OnBuild")),
+            repositories=tuple(text.partition("@")[0] for text in found.get("RepoDigests") or ()),
+        )
+
     @contextmanager
     def translate_errors(self, doing: str) -> Iterator[None]:
+        """Turn the SDK's exceptions into MachineErrors that read "cannot DOING: why"."""
         try:
             yield
         except APIError as error:
-            raise fault(doing, str(error.explanation or error), error.is_server_error()) from error
+            raise engine_error(
+                doing, str(error.explanation or error), error.is_server_error()
+            ) from error
         except DockerException as error:
-            raise fault(doing, str(error), may_pass=False) from error
-        except (*_BROKEN, ConnectionError) as error:
+            raise engine_error(doing, str(error), retryable=False) from error
+        except (*_CONNECTION_ERRORS, ConnectionError) as error:
             lost = f"the engine at {self.address} stopped answering"
             raise TransientError(f"cannot {doing}: {lost}; see `ci-matrix doctor`") from error
 
 
-def fault(doing: str, message: str, may_pass: bool = True) -> MachineError:
+def engine_error(doing: str, message: str, retryable: bool = True) -> MachineError:
     if re.search("no space left|disk quota exceeded", message, re.IGNORECASE):
         return MachineError(f"cannot {doing}: {FULL_DISK}")
-    passing = may_pass and not _LASTING.search(message)
-    return (TransientError if passing else MachineError)(
-        f"cannot {doing}: {' '.join(message.split())}"
-    )
+    text = f"cannot {doing}: {' '.join(message.split())}"
+    if retryable and not _PERMANENT.search(message):
+        return TransientError(text)
+    return MachineError(text)
+
+
+def stream_error(event: dict[str, Any]) -> str:
+    """A pull, push or build that fails midway says so in an event, not in its HTTP status."""
+    return str(event.get("error") or event.get("errorDetail", {}).get("message") or "")
+
+
+def retry(work: Callable[[], T], log: JobLog, stop: Stop) -> T:
+    """Do the work again after a temporary failure. It is never used for a job's own steps."""
+    for delay in _RETRY_DELAYS:
+        try:
+            return work()
+        except TransientError as error:
+            stop.check()
+            log.note(f"{error}; trying again")
+            stop.sleep(delay)
+    return work()
 
 
 def connect() -> Engine:
     address = os.environ.get("DOCKER_HOST", "the current Docker context")
     try:
-        settings = _settings()
+        settings = _client_settings()
         address = settings["base_url"]
         if address.startswith("ssh://"):
             from ci_matrix.machines.docker import ssh
@@ -95,9 +162,9 @@ def connect() -> Engine:
             api = docker.APIClient(timeout=_CONNECT_SECONDS, **settings)
         api.trust_env = False  # a web proxy or its CA bundle is not meant for the engine
         engine = Engine(api, address)
-    except (DockerException, OSError, ValueError, *_BROKEN) as error:
+    except (DockerException, OSError, ValueError, *_CONNECTION_ERRORS) as error:
         raise MachineError(
-            f"no Docker engine answers at {address} ({_cause(error)}).\n{_advice(error)}, "
+            f"no Docker engine answers at {address} ({_root_cause(error)}).\n{_advice(error)}, "
             "or pass --host to run the jobs on this machine with no container."
         ) from None
     api.timeout = _CALL_SECONDS
@@ -106,7 +173,7 @@ def connect() -> Engine:
     return engine
 
 
-def _settings() -> dict[str, Any]:
+def _client_settings() -> dict[str, Any]:
     settings: dict[str, Any] = dict(kwargs_from_env())
     if "base_url" in settings:
         return settings
@@ -116,19 +183,24 @@ def _settings() -> dict[str, Any]:
     settings |= ContextAPI.kwargs_from_context()
     address = settings.get("base_url") or f"unix://{DEFAULT_SOCKET}"
     if address.endswith(DEFAULT_SOCKET) and address.startswith(("unix:", "http+unix:")):
+        # Rootless Docker and Podman listen in the user's own runtime folder.
         user = os.environ.get("XDG_RUNTIME_DIR", "/run")
         usual = (DEFAULT_SOCKET, f"{user}/docker.sock", f"{user}/podman/podman.sock")
         address = f"unix://{next((path for path in usual if Path(path).exists()), DEFAULT_SOCKET)}"
     return settings | {"base_url": address}
 
 
-def _cause(error: BaseException) -> str:
-    while deeper := error.__cause__ or (not error.__suppress_context__ and error.__context__):
-        error = deeper
+def _root_cause(error: BaseException) -> str:
+    """The innermost error's message, which is the only one that a user can act on."""
+    while True:
+        inner = error.__cause__ if error.__suppress_context__ else error.__context__
+        if inner is None:
+            break
+        error = inner
     return getattr(error, "strerror", None) or str(error)
 
 
 def _advice(error: BaseException) -> str:
-    if "Permission denied" in _cause(error) and "publickey" not in _cause(error):
+    if "Permission denied" in _root_cause(error) and "publickey" not in _root_cause(error):
         return "Join the docker group (`sudo usermod -aG docker $USER`, then log in again)"
     return "Start one (`sudo systemctl start docker`, or Docker Desktop), set DOCKER_HOST"

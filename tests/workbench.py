@@ -11,16 +11,17 @@ import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ci_matrix.machines.docker.spec import PROJECT_LABEL
+from ci_matrix.machines.paths import project_id
 from ci_matrix.records import history
-from ci_matrix.runner.places import PROJECT_LABEL, project_id
 from tests.conftest import BASE_IMAGE
 from tests.project import COMMAND, Project
 
-PATIENCE = 120  # seconds; for a busy machine, and never a measure of speed
+TIMEOUT = 120  # seconds; for a busy machine, and never a measure of speed
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)

@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 
 from tests.conftest import missing, unavailable
-from tests.runner.workbench import Workbench, eventually
+from tests.workbench import Workbench, eventually
 
 TINY_IMAGE = "localhost/tiny:1"
 _PROGRAMS = ("tr", "grep", "sh", "bash", "sleep", "stat", "cat", "head", "id", "ls", "mkdir")

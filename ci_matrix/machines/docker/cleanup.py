@@ -1,0 +1,74 @@
+"""Removing the containers and images that this project's runs left on an engine."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from docker.errors import APIError
+
+from ci_matrix.machines.docker.container import remove_container
+from ci_matrix.machines.docker.engine import Engine
+from ci_matrix.machines.docker.spec import PROJECT_LABEL, RUN_LABEL
+from ci_matrix.machines.paths import project_id
+from ci_matrix.records import history
+
+
+def remove_orphans(root: Path, engine: Engine) -> int:
+    """Remove the containers of runs that are no longer alive, and return how many there were."""
+    with engine.translate_errors("list containers"):
+        containers = engine.api.containers(all=True, filters=_project_filter(root))
+    removed = 0
+    for container in containers:
+        # A container that the user made from our image inherits the project's label, but no run's.
+        run_id = container["Labels"].get(RUN_LABEL)
+        if run_id is not None and not history.is_running(history.runs_folder(root) / run_id):
+            remove_container(engine, container["Id"])
+            removed += 1
+    return removed
+
+
+def remove_images(root: Path, engine: Engine) -> tuple[int, int]:
+    """Remove the images that were built here. Returns their number, and the bytes freed."""
+    removed = 0
+    layer_sizes: dict[str, int] = {}
+    with engine.translate_errors("remove images"):
+        for image in engine.api.images(filters=_project_filter(root)):
+            names = _our_names(image)
+            if not names:
+                continue
+            try:
+                layers = engine.api.history(image["Id"])  # type: ignore[no-untyped-call]
+                answers = [engine.api.remove_image(name) or [] for name in names]
+            except APIError as error:
+                if error.status_code not in (404, 409):  # gone already, or in use
+                    raise
+            else:
+                removed += 1
+                deleted = {item.get("Deleted") for answer in answers for item in answer}
+                layer_sizes |= _freed_layers(layers, deleted)
+    return removed, sum(layer_sizes.values())
+
+
+def _freed_layers(layers: list[dict[str, Any]], deleted: set[str]) -> dict[str, int]:
+    """Sizes of the image's own layers. Asking the engine for its disk use can take a minute."""
+    # Layers are listed newest first, and our label is the first thing on top of the base image.
+    labels = [index for index, layer in enumerate(layers) if PROJECT_LABEL in layer["CreatedBy"]]
+    own_layers = layers[: max(labels, default=0)]
+    gone = {name.removeprefix("sha256:") for name in deleted if name} | {"<missing>"}
+    return {
+        f"{layer['Created']} {layer['CreatedBy']} {layer['Id']}": layer["Size"]
+        for layer in own_layers
+        if layer["Id"].removeprefix("sha256:") in gone
+    }
+
+
+def _our_names(image: dict[str, Any]) -> list[str]:
+    """An image that the user built on ours inherits the label, but not our kind of tag."""
+    tags = [tag for tag in image.get("RepoTags") or () if tag != "<none>:<none>"]
+    if not tags:
+        return [image["Id"]]
+    return [tag for tag in tags if re.fullmatch(r".+:[0-9a-f]{20}", tag)]
+
+
+def _project_filter(root: Path) -> dict[str, str]:
+    return {"label": f"{PROJECT_LABEL}={project_id(root)}"}

@@ -1,0 +1,88 @@
+"""A Docker engine as a place to run jobs."""
+
+import platform
+from concurrent.futures import wait
+from contextlib import suppress
+from pathlib import Path
+
+from ci_matrix.cancellation import Stop, background
+from ci_matrix.errors import MachineError
+from ci_matrix.machines.docker.cleanup import remove_orphans
+from ci_matrix.machines.docker.container import Container
+from ci_matrix.machines.docker.engine import Engine, Image, retry
+from ci_matrix.machines.docker.gpus import find_gpus
+from ci_matrix.machines.docker.images.builder import Builder
+from ci_matrix.machines.docker.images.recipe import BuildOptions
+from ci_matrix.machines.docker.images.store import ImageStore
+from ci_matrix.machines.docker.sandbox import ContainerSandbox
+from ci_matrix.machines.docker.spec import JOB_LABEL, ContainerSpec, gpu_access, run_labels
+from ci_matrix.machines.gpus import Device, GpuPool
+from ci_matrix.machines.machine import Sandbox, SandboxInputs, local_system
+from ci_matrix.matrix.job import Job
+from ci_matrix.records.log import JobLog
+
+MEMORY_PER_JOB = 2 * 2**30
+
+
+class DockerMachine:
+    uses_containers = True
+
+    def __init__(
+        self, engine: Engine, root: Path, run_id: str, build: BuildOptions, pull: bool, stop: Stop
+    ) -> None:
+        self.system = local_system()
+        self.slots = min(engine.cpus, engine.memory // MEMORY_PER_JOB)
+        # A local engine's GPUs are the host's, so both must lock them by the same name.
+        gpu_owner = platform.node() if engine.is_local else engine.id
+        self.gpus = GpuPool(gpu_owner, self._find_gpus, stop)
+        self._engine = engine
+        self._root = root
+        self._stop = stop
+        self._labels = run_labels(root, run_id)
+        self._ca_bundle = build.ca_bundle if build.ca_bundle_for_steps else None
+        self._builder = Builder(engine, build, self._labels, stop)
+        self._images = ImageStore(engine, root, self._builder, pull, stop)
+        self._removing_orphans = background(lambda: remove_orphans(root, engine))
+
+    def can_run_beside(self, job: Job, other: Job) -> bool:
+        return True
+
+    def keeps_folder(self, folder: str) -> bool:
+        return False
+
+    def prepare_image(self, job: Job, log: JobLog) -> str:
+        return self._image(job, log).id
+
+    def open_sandbox(self, job: Job, inputs: SandboxInputs, log: JobLog) -> Sandbox:
+        return retry(lambda: self._open_sandbox_once(job, inputs, log), log, self._stop)
+
+    def close(self) -> None:
+        with self._engine.api:
+            with suppress(MachineError):
+                self._builder.close()
+            wait([self._removing_orphans], timeout=1 if self._stop.reason else 30)
+
+    def _image(self, job: Job, log: JobLog) -> Image:
+        assert job.image, "only a job with an image is sent to an engine"
+        return self._images.get(job.image, log)
+
+    def _find_gpus(self, job: Job, log: JobLog) -> list[Device]:
+        return find_gpus(job.gpu, self._engine, lambda: self.prepare_image(job, log), self._labels)
+
+    def _open_sandbox_once(self, job: Job, inputs: SandboxInputs, log: JobLog) -> Sandbox:
+        engine = self._engine
+        image = self._image(job, log)
+        gpus = gpu_access(
+            inputs.gpus,
+            selinux=engine.has_security("selinux"),
+            keep_groups=engine.is_podman and engine.has_security("rootless"),
+        )
+        container = Container(engine, job.name, self._labels | {JOB_LABEL: job.name})
+        sandbox = ContainerSandbox(job, container, image, inputs, self._stop)
+        try:
+            sandbox.open(ContainerSpec(image.id, job.docker, gpus, self._root), self._ca_bundle)
+        except BaseException:
+            with suppress(MachineError):
+                sandbox.close()
+            raise
+        return sandbox

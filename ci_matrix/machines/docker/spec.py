@@ -1,0 +1,168 @@
+"""The description of a container. A run gives it to the engine, and a dry run prints it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from ci_matrix.machines.gpus import KFD, Device, Route
+from ci_matrix.machines.paths import project_id
+from ci_matrix.matrix.job import DockerOptions
+
+PROJECT_LABEL = "ci-matrix.project"
+RUN_LABEL = "ci-matrix.run"
+JOB_LABEL = "ci-matrix.job"
+
+DEFAULT_SHM = 2 * 2**30  # Docker's 64 MB is too little for data loaders; it is only a ceiling
+_ENTRYPOINT = "sh"
+_IDLE = ("-c", "while :; do sleep 86400 & wait; done")  # as process 1, `wait` also reaps orphans
+
+
+def run_labels(root: Path, run_id: str) -> dict[str, str]:
+    """The labels by which `clean` and later runs find a run's containers."""
+    return {PROJECT_LABEL: project_id(root), RUN_LABEL: run_id}
+
+
+class GpuAccess(Struct, frozen=True, kw_only=True):
+    """What a container must be given to use some GPUs. It never needs to be privileged."""
+
+    nvidia: tuple[str, ...] = ()  # ids for a device request
+    cdi: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()  # numbers, since the image may have no group of that name
+    security: tuple[str, ...] = ()
+
+    def device_requests(self) -> list[dict[str, Any]]:
+        if self.cdi:
+            return [{"Driver": "cdi", "DeviceIDs": list(self.cdi)}]
+        if self.nvidia == ("all",):
+            return [{"Count": -1, "Capabilities": [["gpu"]]}]
+        if self.nvidia:
+            return [{"DeviceIDs": list(self.nvidia), "Capabilities": [["gpu"]]}]
+        return []
+
+
+def gpu_access(
+    devices: Sequence[Device], selinux: bool = False, keep_groups: bool = False
+) -> GpuAccess:
+    """`keep_groups` is for rootless Podman, where the machine's group ids mean nothing."""
+    if not devices:
+        return GpuAccess()
+    security = ("label=disable",) if selinux else ()
+    cdi_names = tuple(f"nvidia.com/gpu={device.index}" for device in devices)
+    match devices[0].route:
+        case Route.REQUEST:
+            return GpuAccess(nvidia=tuple(device.index for device in devices), security=security)
+        case Route.CDI:
+            return GpuAccess(cdi=cdi_names, security=security)
+        case Route.PODMAN_CDI:
+            return GpuAccess(nodes=cdi_names, security=security)
+        case Route.NODES:
+            groups = sorted({group for device in devices for group in device.groups} - {"0"})
+            if keep_groups:
+                groups = ["keep-groups"]
+            nodes = (KFD, *(device.id for device in devices))
+            return GpuAccess(nodes=nodes, groups=tuple(groups), security=security)
+
+
+class ContainerSpec(Struct, frozen=True):
+    """A container that idles until commands are run in it."""
+
+    image: str
+    options: DockerOptions
+    gpus: GpuAccess = GpuAccess()
+    root: Path = Path()  # relative paths in the options start here
+
+    def create_arguments(self) -> dict[str, Any]:
+        """The container as arguments of the SDK's `create_container`."""
+        return {
+            "image": self.image,
+            "entrypoint": [_ENTRYPOINT],
+            "command": list(_IDLE),
+            "user": self.options.user or None,
+            "working_dir": "/",
+            "healthcheck": {"test": ["NONE"]},
+            "host_config": self.host_config(),
+        }
+
+    def run_arguments(self, more_flags: Sequence[str]) -> list[str]:
+        """The container as arguments of `docker run`."""
+        return [*self.flags(), *more_flags, f"--entrypoint={_ENTRYPOINT}", self.image, *_IDLE]
+
+    def host_config(self) -> dict[str, Any]:
+        """The options for the engine's API. A new option goes both here and in `flags`."""
+        options = self.options
+        config = {
+            "Memory": options.memory,
+            "MemorySwap": options.memory,
+            "NanoCpus": int((options.cpus or 0) * 1e9),
+            "ShmSize": self._shm_size(),
+            "NetworkMode": options.network,
+            "IpcMode": options.ipc,
+            "CapAdd": list(options.cap_add),
+            "SecurityOpt": [self._inline_profile(option) for option in self._security_options()],
+            "Binds": self._volumes(),
+            "Devices": [_device_mapping(text) for text in (*options.devices, *self.gpus.nodes)],
+            "GroupAdd": list(self.gpus.groups),
+            "DeviceRequests": self.gpus.device_requests(),
+        }
+        return {key: value for key, value in config.items() if value}
+
+    def flags(self) -> list[str]:
+        """The options for the docker command."""
+        options = self.options
+        flags: dict[str, Sequence[object]] = {
+            "memory": [options.memory],
+            "memory-swap": [options.memory],
+            "cpus": [options.cpus],
+            "shm-size": [self._shm_size()],
+            "network": [options.network],
+            "ipc": [options.ipc],
+            "user": [options.user],
+            "cap-add": options.cap_add,
+            "security-opt": self._security_options(),
+            "volume": self._volumes(),
+            "device": (*options.devices, *self.gpus.nodes, *self.gpus.cdi),
+            "group-add": self.gpus.groups,
+        }
+        if self.gpus.nvidia:
+            flags["gpus"] = [f'"device={",".join(self.gpus.nvidia)}"']
+        return [f"--{flag}={value}" for flag, values in flags.items() for value in values if value]
+
+    def _shm_size(self) -> int | None:
+        if self.options.shm:
+            return self.options.shm
+        if self.options.ipc == "host":  # the container uses the machine's own shared memory
+            return None
+        return DEFAULT_SHM
+
+    def _security_options(self) -> tuple[str, ...]:
+        return (*self.options.security_opt, *self.gpus.security)
+
+    def _inline_profile(self, option: str) -> str:
+        """The engine wants a seccomp profile's text, where the docker command takes its file."""
+        kind, _, profile = option.partition("=")
+        if kind == "seccomp" and profile not in ("unconfined", "builtin"):
+            return f"seccomp={(self.root / profile).read_text()}"
+        return option
+
+    def _volumes(self) -> list[str]:
+        volumes = []
+        for volume in self.options.volumes:
+            source, colon, rest = volume.partition(":")
+            if source.startswith((".", "~")):
+                source = str((self.root / Path(source).expanduser()).resolve())
+            volumes.append(source + colon + rest)
+        return volumes
+
+
+def _device_mapping(text: str) -> dict[str, str]:
+    """Parse SOURCE[:TARGET][:PERMISSIONS], as `docker run --device` does."""
+    source, *rest = text.split(":")
+    target, permissions = source, "rwm"
+    if rest and rest[0].startswith("/"):
+        target = rest.pop(0)
+    if rest:
+        permissions = rest[0]
+    return {"PathOnHost": source, "PathInContainer": target, "CgroupPermissions": permissions}

@@ -1,1 +1,0 @@
-"""GPUs: finding them, and giving each to one job at a time."""

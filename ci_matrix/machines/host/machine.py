@@ -1,0 +1,68 @@
+"""This machine as a place to run jobs, with no container."""
+
+import os
+import platform
+import subprocess
+from pathlib import Path, PurePosixPath
+
+from ci_matrix.cancellation import Stop
+from ci_matrix.machines.gpus import LIST_SCRIPTS, Device, GpuPool, NoGpuError, Route, parse_devices
+from ci_matrix.machines.host.sandbox import HostSandbox, find_sh
+from ci_matrix.machines.machine import Sandbox, SandboxInputs, local_system
+from ci_matrix.machines.paths import folder_name, host_workspaces, user_folder
+from ci_matrix.matrix.job import Gpu, Job
+from ci_matrix.records.log import JobLog
+
+
+class HostMachine:
+    uses_containers = False
+
+    def __init__(self, root: Path, in_ci: bool, stop: Stop) -> None:
+        self.system = local_system()
+        self.slots = os.cpu_count() or 1
+        self.gpus = GpuPool(platform.node(), lambda job, _: find_gpus(job.gpu), stop)
+        self._root = root
+        self._in_ci = in_ci
+        self._stop = stop
+
+    def can_run_beside(self, job: Job, other: Job) -> bool:
+        return job.config != other.config  # a config's jobs use the same folder
+
+    def keeps_folder(self, folder: str) -> bool:
+        return not self._in_ci and _is_outside_workspace(folder)
+
+    def prepare_image(self, job: Job, log: JobLog) -> None:
+        return None
+
+    def open_sandbox(self, job: Job, inputs: SandboxInputs, log: JobLog) -> Sandbox:
+        sandbox = HostSandbox(job, self._folder_for(job), inputs, self._stop)
+        try:
+            sandbox.open(log)
+        except BaseException:
+            sandbox.close()
+            raise
+        return sandbox
+
+    def close(self) -> None:
+        pass
+
+    def _folder_for(self, job: Job) -> Path:
+        """Build tools write absolute paths into their output, so a config's jobs share a path."""
+        if self._in_ci:  # the jobs are on several machines, and the project's id differs on each
+            return user_folder() / "ci" / self._root.name / folder_name(job.config)
+        return host_workspaces(self._root) / folder_name(job.config)
+
+
+def find_gpus(kind: Gpu) -> list[Device]:
+    """This machine's GPUs of one kind. Raises NoGpuError if it has none."""
+    listing = subprocess.run([find_sh(), "-c", LIST_SCRIPTS[kind]], capture_output=True, text=True)
+    route = Route.REQUEST if kind is Gpu.CUDA else Route.NODES
+    devices = parse_devices(listing.stdout, route)
+    if not devices:
+        raise NoGpuError(f"this machine has no {kind} GPU")
+    return devices
+
+
+def _is_outside_workspace(folder: str) -> bool:
+    is_absolute = folder.startswith(("/", "~/")) or Path(folder).is_absolute()
+    return is_absolute or ".." in PurePosixPath(folder).parts

@@ -1,0 +1,94 @@
+"""What the runner asks of a machine, and of the sandbox in which one try of a job runs."""
+
+import platform
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from ci_matrix.machines.gpus import Device, GpuPool
+from ci_matrix.matrix.job import Job
+from ci_matrix.records.log import JobLog
+from ci_matrix.workspace.sources import Sources
+from ci_matrix.workspace.tars import Member
+
+LOW_DISK = 4 * 2**20  # bytes; with less than this free, a failed step is blamed on the disk
+
+Output = Callable[[bytes], None]
+
+
+class SandboxInputs(NamedTuple):
+    """What a sandbox starts with. The files are unpacked in this order, so later ones win."""
+
+    caches: Mapping[str, Path]  # an archive for each folder, as the matrix names it
+    sources: Sources
+    artifacts: Mapping[str, Path]  # an archive for each need
+    env: Mapping[str, str]  # the job's variables and secrets
+    gpus: Sequence[Device]
+
+
+class Terminal(Protocol):
+    """The user's keyboard and screen."""
+
+    is_tty: bool
+
+    def raw(self) -> AbstractContextManager[None]: ...
+
+    def size(self) -> tuple[int, int]:
+        """Columns and rows."""
+
+    def read(self, timeout: float) -> bytes | None:
+        """None if nothing was typed in time, and empty at the end of the input."""
+
+    def write(self, data: bytes) -> None: ...
+
+
+class Sandbox(Protocol):
+    """Where one try of a job runs: a container, or a private folder on this machine."""
+
+    workspace: str  # the project's folder, as the steps see it
+    scripts: str  # the folder of step scripts, as the steps see it
+
+    def execute(self, script: str, output: Output) -> int:
+        """Run one of the step scripts with sh, and return its exit code."""
+
+    def kill_step(self) -> None:
+        """Kill the process that `execute` is waiting for, and its children."""
+
+    def diagnose(self, exit_code: int) -> str:
+        """Why a step failed, if that is known. Raises MachineError if the machine is to blame."""
+
+    def interact(self, script: str, terminal: Terminal) -> int:
+        """Run one of the step scripts on the user's terminal, and return its exit code."""
+
+    def read(self, path: str) -> Iterator[Member]:
+        """The path, named ".", and all below it. It is absolute, or from ~ or the workspace."""
+
+    def close(self) -> None: ...
+
+
+class Machine(Protocol):
+    """A Docker engine, or this machine with no container. Job threads share it for one run."""
+
+    uses_containers: bool
+    system: str  # the operating system that jobs' runners are compared with
+    slots: int  # how many jobs its processors and memory can serve at once
+    gpus: GpuPool
+
+    def can_run_beside(self, job: Job, other: Job) -> bool:
+        """Whether the job can start while the other is running on this machine."""
+
+    def keeps_folder(self, folder: str) -> bool:
+        """Whether a `cache` folder survives until the next run without being archived."""
+
+    def prepare_image(self, job: Job, log: JobLog) -> str | None:
+        """Pull or build the job's image, and return its id; None if there is no container."""
+
+    def open_sandbox(self, job: Job, inputs: SandboxInputs, log: JobLog) -> Sandbox:
+        """A sandbox that is ready for the first step. The caller closes it."""
+
+    def close(self) -> None: ...
+
+
+def local_system() -> str:
+    return platform.system().replace("Darwin", "macOS")

@@ -1,0 +1,68 @@
+"""The machines of one run, and which of them each job uses."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from ci_matrix.cancellation import Stop, background
+from ci_matrix.machines.docker.images.recipe import BuildOptions
+from ci_matrix.machines.host.machine import HostMachine
+from ci_matrix.machines.machine import Machine
+from ci_matrix.matrix.job import Gpu, Job
+
+
+class MachineOptions(Struct, frozen=True, kw_only=True):
+    host: bool = False  # use no containers, even for jobs that have an image
+    pull: bool = False  # pull images again, even if the engine has them
+    build: BuildOptions = BuildOptions()
+    in_ci: bool = False  # a provider chose this machine for one job, and discards it afterwards
+
+    def uses_container(self, job: Job) -> bool:
+        return job.image is not None and not self.host
+
+
+class MachinePool:
+    """The host, and a Docker engine if any of the jobs needs one."""
+
+    def __init__(
+        self, root: Path, run_id: str, jobs: Iterable[Job], options: MachineOptions, stop: Stop
+    ) -> None:
+        self._options = options
+        self._by_containers: dict[bool, Machine] = {False: HostMachine(root, options.in_ci, stop)}
+        if any(map(options.uses_container, jobs)):
+            # In a thread, so that Ctrl-C does not wait for an engine that is slow to answer.
+            connecting = background(lambda: _docker_machine(root, run_id, options, stop))
+            self._by_containers[True] = stop.result(connecting)
+
+    def machine_for(self, job: Job) -> Machine:
+        return self._by_containers[self._options.uses_container(job)]
+
+    def can_start(self, job: Job, running: Collection[Job]) -> bool:
+        """False if the job would only wait for a folder or a GPU that a running job has."""
+        machine = self.machine_for(job)
+        for other in running:
+            if self.machine_for(other) is machine and not machine.can_run_beside(job, other):
+                return False
+        if job.gpu is Gpu.NONE:
+            return True
+        # Counted over both machines, because a local engine has the same GPUs as the host.
+        busy = sum(other.gpus for other in running if other.gpu is job.gpu)
+        known = max(each.gpus.known_count(job.gpu) for each in self._by_containers.values())
+        return not busy or busy + job.gpus <= known
+
+    def slots(self, jobs: Iterable[Job]) -> int:
+        """How many of these jobs can run at once. If any uses the engine, that sets the limit."""
+        return self._by_containers[any(map(self._options.uses_container, jobs))].slots
+
+    def close(self) -> None:
+        for machine in self._by_containers.values():
+            machine.close()
+
+
+def _docker_machine(root: Path, run_id: str, options: MachineOptions, stop: Stop) -> Machine:
+    # The Docker SDK is slow to import, and a run with no containers must work without it.
+    from ci_matrix.machines.docker.engine import connect
+    from ci_matrix.machines.docker.machine import DockerMachine
+
+    return DockerMachine(connect(), root, run_id, options.build, options.pull, stop)

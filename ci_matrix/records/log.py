@@ -1,0 +1,128 @@
+"""The log of one try of a job, and the observer to which a run shows what it is doing."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_matrix.masking import Masker
+from ci_matrix.records.run import JobRecord, StepRecord
+
+
+class Observer:
+    """Override the events that you want. Calls come from several threads, with secrets masked."""
+
+    def job_started(self, job: str) -> None: ...
+
+    def step_started(self, job: str, title: str) -> None:
+        """A step of the job, or the pull or build of its image."""
+
+    def output(self, job: str, data: bytes) -> None:
+        """Any bytes, cut anywhere. A step's output always ends with a line end."""
+
+    def note(self, job: str, line: bytes) -> None:
+        """A line of the log that is ours, not the job's."""
+        self.output(job, line)
+
+    def progress(self, job: str, text: str) -> None:
+        """What the job is busy with or waiting for. It is not part of the log."""
+
+    def step_ended(self, job: str, title: str, passed: bool) -> None: ...
+
+    def job_ended(self, record: JobRecord) -> None:
+        """Called for every job, those that never started too."""
+
+
+@dataclass
+class StepResult:
+    """Filled in by whoever runs the step. It stays None if the step is cut short."""
+
+    exit_code: int | None = None
+
+
+class JobLog:
+    """Every byte is masked, then stored, then shown to the observer."""
+
+    def __init__(self, path: Path, job: str, secrets: Sequence[str], observer: Observer) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.path = path
+        self.steps: list[StepRecord] = []
+        self._file = path.open("wb")
+        self._job = job
+        self._masker = Masker(secrets)
+        self._observer = observer
+        self._lock = threading.RLock()
+        self._mid_line = False
+
+    def write(self, data: bytes) -> None:
+        with self._lock:
+            self._emit(self._masker.feed(data))
+
+    def note(self, text: str) -> None:
+        """Add a line of our own, as opposed to the job's output."""
+        with self._lock:
+            self._end_line()
+            self._emit(f"ci-matrix: {self.mask(text)}\n".encode(), is_note=True)
+
+    def progress(self, text: str) -> None:
+        self._observer.progress(self._job, self.mask(text))
+
+    def mask(self, text: str) -> str:
+        return self._masker.mask(text.encode(errors="replace")).decode(errors="replace")
+
+    @contextmanager
+    def step(self, title: str, after_failure: bool = False) -> Iterator[StepResult]:
+        """`explain` reads a log from its last `step:` heading, which is where it failed."""
+        title = self.mask(title)
+        heading = "always" if after_failure else "step"
+        result = StepResult()
+        started = time.monotonic()
+        with self._lock:
+            self._end_line()
+            self._file.write(f"--- {heading}: {title}\n".encode())
+            self._file.flush()
+            offset = self._file.tell()
+        self._observer.step_started(self._job, title)
+        try:
+            yield result
+        finally:
+            with self._lock:
+                self._end_line()
+                step = StepRecord(
+                    title=title,
+                    offset=offset,
+                    end=self._file.tell(),
+                    seconds=round(time.monotonic() - started, 3),
+                    exit_code=result.exit_code,
+                )
+            self.steps.append(step)
+            self._observer.step_ended(self._job, title, result.exit_code == 0)
+
+    def close(self, last_line: str = "") -> None:
+        """Never fails: a full disk may be the very thing that is being reported."""
+        with self._lock:
+            with suppress(OSError):
+                self._end_line()
+                if last_line:
+                    self._file.write(f"ci-matrix: {self.mask(last_line)}\n".encode())
+            with suppress(OSError):
+                self._file.close()
+
+    def _end_line(self) -> None:
+        self._emit(self._masker.flush())
+        if self._mid_line:
+            self._emit(b"\n")
+
+    def _emit(self, data: bytes, is_note: bool = False) -> None:
+        # A cancelled job's thread can still write after the log is closed.
+        if not data or self._file.closed:
+            return
+        self._file.write(data)
+        self._file.flush()
+        self._mid_line = not data.endswith(b"\n")
+        if is_note:
+            self._observer.note(self._job, data)
+        else:
+            self._observer.output(self._job, data)

@@ -1,0 +1,158 @@
+"""Starting and ending a run, and the read-only values that its jobs share."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ci_matrix import git
+from ci_matrix.cancellation import Stop, background
+from ci_matrix.files import state_folder
+from ci_matrix.machines.machine import Terminal
+from ci_matrix.machines.paths import folder_name
+from ci_matrix.machines.pool import MachineOptions, MachinePool
+from ci_matrix.matrix.job import Job
+from ci_matrix.matrix.plan import Plan
+from ci_matrix.records import history
+from ci_matrix.records.log import JobLog, Observer
+from ci_matrix.records.run import JobRecord, RunRecord, Status
+from ci_matrix.runner import cleaning
+from ci_matrix.runner.environment import Origin, values_to_mask
+from ci_matrix.runner.reuse import PastResults
+from ci_matrix.workspace import disk
+from ci_matrix.workspace.manifest import SourceTree
+from ci_matrix.workspace.sources import Sources, snapshot
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """The user's choices for a run."""
+
+    machines: MachineOptions = MachineOptions()
+    parallel: int | None = None  # None: as many as the machine has slots for
+    fail_fast: bool = False
+    cached: bool = False  # reuse jobs that were asked for too, not only their needs
+    shell_on_failure: Terminal | None = None
+    cache_folder: Path | None = None  # holds `cache` archives; None: one for each job
+
+
+class RunRequest(Struct, frozen=True, kw_only=True):
+    """All that a caller supplies for a run, apart from the choice of jobs."""
+
+    plan: Plan
+    source_tree: Callable[[], SourceTree]  # called in a thread, so hashing overlaps image builds
+    origin: Origin
+    settings: Settings
+    observer: Observer
+    stop: Stop
+
+
+class RunContext(RunRequest, frozen=True, kw_only=True):
+    """A run that has started. Job threads only read it; each part guards its own state."""
+
+    header: RunRecord  # the run's record, without its jobs
+    folder: Path
+    machines: MachinePool
+    sources: Future[Sources]
+    past_results: PastResults
+    masked_values: tuple[str, ...]
+
+    def job_folder(self, job: Job) -> Path:
+        return self.folder / "jobs" / folder_name(job.name)
+
+    def log_path(self, job: Job, try_number: int) -> Path:
+        return self.job_folder(job) / f"try-{try_number}.log"
+
+    def open_log(self, job: Job, try_number: int) -> JobLog:
+        return JobLog(self.log_path(job, try_number), job.name, self.masked_values, self.observer)
+
+    def blank_record(self, job: Job, status: Status, reason: str) -> JobRecord:
+        """The record of a job that has had no try."""
+        return JobRecord(
+            name=job.name,
+            config=job.config,
+            matrix=job.matrix,
+            key=job.key,
+            axes={axis: str(value) for axis, value in job.axes.items()},
+            unstable=job.unstable,
+            status=status,
+            reason=reason,
+            log=self.log_path(job, 1),
+        )
+
+    def save(self, jobs: Iterable[JobRecord], finished: bool = False) -> RunRecord:
+        """Write the run's record as it stands now, and return it."""
+        record = replace(
+            self.header,
+            seconds=round((datetime.now(UTC) - self.header.started).total_seconds(), 3),
+            finished=finished,
+            interrupted=self.stop.interrupted,
+            jobs=tuple(jobs),
+        )
+        if record.jobs:
+            with suppress(OSError):  # the jobs report a full disk, and the summary is still shown
+                history.save(record, self.folder)
+        return record
+
+
+@contextmanager
+def start_run(request: RunRequest, jobs: Sequence[Job]) -> Iterator[RunContext]:
+    """Set up the machines, the folder and the sources for these jobs, and clean up afterwards."""
+    root, stop = request.plan.root.absolute(), request.stop
+    started = datetime.now(UTC)
+    run_id = f"{started:%Y%m%d-%H%M%S}-{started.microsecond:05x}{os.urandom(1).hex()}"
+    folder = history.runs_folder(root) / run_id
+    # First, so that nothing is written if no engine answers.
+    machines = MachinePool(root, run_id, jobs, request.settings.machines, stop)
+    with ExitStack() as cleanup:  # the callbacks run from last to first
+        state_folder(root)
+        folder.mkdir(parents=True)
+        cleanup.callback(_tidy, root, folder)
+        cleanup.enter_context(FileLock(folder / history.LOCK))
+        archive = folder / cleaning.SOURCES
+        sources = background(lambda: snapshot(request.source_tree(), archive, stop))
+        cleanup.callback(sources.exception)  # waits for the thread, so it writes nothing later
+        cleanup.callback(stop.request, "the run is over")
+        cleanup.callback(machines.close)
+        yield RunContext(
+            plan=request.plan,
+            source_tree=request.source_tree,
+            origin=request.origin,
+            settings=request.settings,
+            observer=request.observer,
+            stop=stop,
+            header=_header(request, run_id, started),
+            folder=folder,
+            machines=machines,
+            sources=sources,
+            past_results=PastResults(root),
+            masked_values=values_to_mask(request.plan),
+        )
+
+
+def _header(request: RunRequest, run_id: str, started: datetime) -> RunRecord:
+    origin = request.origin
+    changes = origin.sha and git.ask(request.plan.root, "status", "--porcelain", "--", ".")
+    return RunRecord(
+        id=run_id,
+        started=started,
+        commit=origin.sha,
+        dirty=bool(changes),
+        branch=origin.branch,
+        tag=origin.tag,
+        pipeline=origin.pipeline,
+        host=request.settings.machines.host,
+    )
+
+
+def _tidy(root: Path, folder: Path) -> None:
+    with suppress(OSError):
+        (folder / history.LOCK).unlink(missing_ok=True)
+        if not (folder / history.RECORD).exists():  # a shell was opened, and no job ran before it
+            disk.remove(folder)
+        cleaning.prune_runs(root)
