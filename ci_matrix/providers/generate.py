@@ -1,6 +1,5 @@
 """The CI files that a plan calls for, and how those on disk differ from them."""
 
-import difflib
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -14,30 +13,23 @@ from ci_matrix.matrix.decide import cover_savings
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.providers import registry
 from ci_matrix.providers.graph import graphs, left_out_notes
-from ci_matrix.providers.provider import Rendering
+from ci_matrix.providers.provider import Provider, Rendering
 from ci_matrix.providers.templating import MARK, Templates
 
 
 class Change(NamedTuple):
+    """A generated file that differs from the one on disk."""
+
     path: str
-    old: str | None  # None: there is no such file
-    new: str | None
-
-    def diff(self) -> str:
-        old, new = ((text or "").splitlines(keepends=True) for text in (self.old, self.new))
-        return "".join(difflib.unified_diff(old, new, self.path, f"{self.path} (generated)", n=2))
-
-    @property
-    def fault(self) -> str:
-        return "missing" if self.old is None else "left over" if self.new is None else "out of date"
-
-    @property
-    def action(self) -> str:
-        return "removed" if self.new is None else "wrote"
+    old: str | None  # None: it is missing
+    new: str | None  # None: it is left over, and will be removed
 
 
 def render(plan: Plan, providers: Iterable[str]) -> Rendering:
-    """Raises BadFileError with all that these providers cannot take."""
+    """The files of those providers that the project uses.
+
+    Raises BadFileError with every problem that any of them finds.
+    """
     chosen = [name for name in providers if name in plan.providers]
     problems = lint.broken_needs(plan, chosen)
     whole = Rendering()
@@ -53,17 +45,20 @@ def render(plan: Plan, providers: Iterable[str]) -> Rendering:
         whole.notes += [*left_out_notes(found, name), *part.notes]
     if problems:
         raise BadFileError(problems)
-    whole.notes[:0] = _general_notes(plan) if chosen else []
+    if chosen:
+        whole.notes = [*_general_notes(plan), *whole.notes]
     return whole
 
 
 def _general_notes(plan: Plan) -> Iterator[str]:
     yield from cover_savings(plan, plan.pipelines.values())
-    if unlisted := [name for name, job in plan.jobs.items() if not job.pipelines]:
+    unlisted = [name for name, job in plan.jobs.items() if not job.pipelines]
+    if unlisted:
         yield f"no pipeline runs {abridge(unlisted)}"
-    foreign = {name for name, runner in plan.runners.items() if runner.system}
-    if contained := [name for name, j in plan.jobs.items() if j.image and j.runner in foreign]:
-        yield f"macOS and Windows have no Linux engine for {abridge(contained)}; set `image: none`"
+    not_linux = {name for name, runner in plan.runners.items() if runner.system}
+    with_image = [name for name, job in plan.jobs.items() if job.image and job.runner in not_linux]
+    if with_image:
+        yield f"macOS and Windows have no Linux engine for {abridge(with_image)}; set `image: none`"
     if re.fullmatch(r"git\+\w+://[^/]*/[^@]*", plan.install):
         yield "`install` names no commit, so CI takes whatever is newest; end it with @COMMIT"
     if not plan.install:
@@ -73,7 +68,8 @@ def _general_notes(plan: Plan) -> Iterator[str]:
         )
 
 
-def misplaced(plan: Plan) -> Iterator[str]:
+def location_notes(plan: Plan) -> Iterator[str]:
+    """A note if the project is below the top of its repository, where no provider looks."""
     top = next((up for up in (plan.root, *plan.root.parents) if (up / ".git").exists()), plan.root)
     if top != plan.root:
         file = (plan.root / plan.file).relative_to(top).as_posix()
@@ -91,6 +87,7 @@ def asked_for(plan: Plan, provider: str | None) -> list[str]:
 
 
 def generated_before(root: Path) -> list[str]:
+    """The providers that have a generated file on disk."""
     return [
         provider.name
         for provider in registry.all_providers()
@@ -100,24 +97,30 @@ def generated_before(root: Path) -> list[str]:
 
 def changes(root: Path, providers: Iterable[str], rendering: Rendering) -> list[Change]:
     """What would bring the disk up to date. It never touches a file without our header."""
-    globs = [glob for name in providers for glob in registry.get(name).generated_files]
-    present = _on_disk(root, globs)
-    wanted = {p: text for p, text in rendering.files.items() if any(map(PurePath(p).match, globs))}
-    advice = "move it away (CircleCI's can come back as `providers: {circleci: {base: FILE}}`)"
-    problems = [
-        Problem(
-            Location(path), f"ci-matrix did not write this file and will not replace it; {advice}"
-        )
-        for path in wanted
-        if path in present and not _is_ours(present[path])
-    ]
+    present: dict[str, str] = {}
+    wanted: dict[str, str] = {}
+    problems = []
+    for provider in map(registry.get, providers):
+        present |= _on_disk(root, provider.generated_files)
+        for path, text in rendering.files.items():
+            if any(PurePath(path).match(glob) for glob in provider.generated_files):
+                wanted[path] = text
+                if path in present and not _is_ours(present[path]):
+                    problems.append(_hand_written(path, provider))
     if problems:
         raise BadFileError(problems)
     for path in wanted:
         Folder(root).path(path)  # refuses a folder that links elsewhere
-    paths = dict.fromkeys([*wanted, *(p for p in present if _is_ours(present[p]))])
+    paths = dict.fromkeys([*wanted, *(p for p in sorted(present) if _is_ours(present[p]))])
     found = (Change(path, present.get(path), wanted.get(path)) for path in paths)
     return [change for change in found if change.old != change.new]
+
+
+def _hand_written(path: str, provider: Provider) -> Problem:
+    message = "ci-matrix did not write this file and will not replace it; move it away"
+    if provider.hand_written_advice:
+        message += f" ({provider.hand_written_advice})"
+    return Problem(Location(path), message)
 
 
 def apply(root: Path, found: Iterable[Change]) -> None:
@@ -131,7 +134,7 @@ def apply(root: Path, found: Iterable[Change]) -> None:
 
 
 def _on_disk(root: Path, globs: Iterable[str]) -> dict[str, str]:
-    """Line ends are evened out, since git on Windows may have changed them."""
+    """Each file's text. Line endings are normalised, since git on Windows may have changed them."""
     paths = (p.relative_to(root).as_posix() for glob in globs for p in root.glob(glob))
     return {path: Folder(root).read(path).text.replace("\r\n", "\n") for path in sorted(paths)}
 

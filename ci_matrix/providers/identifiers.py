@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 MAX_LENGTH = 99
-# Bare, a YAML 1.1 reader would take these for booleans or null.
+# Unquoted, these are booleans or null to a YAML 1.1 reader.
 _YAML_WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 
 
@@ -14,13 +14,16 @@ def identifiers(names: Iterable[str], reserved: Iterable[str] = ()) -> dict[str,
     """A distinct `[a-z][a-z0-9_-]*` for each name. It gets a hash only if it would clash."""
     plain = {name: _plain(name) for name in names}
     uses = Counter([*plain.values(), *reserved, *_YAML_WORDS])
-    return {
-        name: key if uses[key] == 1 and len(key) <= MAX_LENGTH else _hashed(key, name)
-        for name, key in plain.items()
-    }
+    keys = {}
+    for name, key in plain.items():
+        if uses[key] > 1 or len(key) > MAX_LENGTH:
+            key = _hashed(key, name)
+        keys[name] = key
+    return keys
 
 
 def short_identifiers(names: Iterable[str]) -> dict[str, str]:
+    """Unreadable but short ones, for a file that would otherwise be too big."""
     return {name: _hashed("j", name) for name in names}
 
 

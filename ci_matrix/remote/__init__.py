@@ -1,1 +1,1 @@
-"""GitHub and CircleCI over REST: their runs as records, comments, reruns and manual starts."""
+"""Fetching, rerunning and starting runs through any provider's API. Start at `client.py`."""

@@ -1,61 +1,10 @@
-import json
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.conftest import tool
 from tests.project import Project
-
-PR = ".github/workflows/ci-matrix-pr.yml"
-CIRCLECI = ".circleci/config.yml"
-SMALL = "matrices: {m: {axes: {a: [p, q]}, jobs: {b: {steps: x}, t: {needs: b, steps: x}}}}\n"
-EVERYTHING = """
-pipelines:
-  pr: {on: pull_request, branches: [main], cover: 1}
-  main: {on: push, branches: [main, "release/*"], tags: ["v*"]}
-  all: {on: push}
-  nightly: {on: schedule, cron: "*/30 3 * * 1-5"}
-  manual: {on: manual}
-runners:
-  cuda: {github: [self-hosted, linux], circleci: gpu.nvidia.small.gen2}
-  mac: {github: macos-15, circleci: m4pro.medium}
-  win: {github: windows-2025, circleci: windows.medium}
-matrices:
-  m:
-    axes: {py: [3.1, 3_1, "on"], os: [mac, win, default]}
-    runner: "{{ os }}"
-    jobs:
-      build: {steps: "echo $PRIVATE_SCRIPT", artifacts: out, cache: .c, paths: src, timeout: 1h}
-      test: {needs: build, secrets: [TOKEN, GITHUB_TOKEN], steps: x, junit: r.xml}
-      docs: {after: test, checkout: {depth: 0, submodules: true, lfs: true}, steps: x}
-    overrides: [{when: {py: "on"}, unstable: true}]
-  gpu: {jobs: {t: {gpu: cuda, needs: "3*-build", steps: x}}}
-"""
-
-
-def checker(project, name, *arguments):
-    own = Path(sys.executable).with_name(name)
-    done = subprocess.run(
-        [own if own.exists() else tool(name), *arguments],
-        cwd=project.root,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
-@pytest.fixture(
-    params=["", "install: git+https://example.org/c.git@4f2a9c1\n"], ids=["variable", "url"]
-)
-def everything(project, request):
-    project.matrix(request.param + EVERYTHING).disabled("# except-branches: x/*\n3_1-mac\n")
-    project.cli("generate").ok()
-    project.commit()
-    return project
+from tests.providers.samples import CIRCLECI, PR, SMALL, checker, many, two_jobs
 
 
 def test_the_schemas_and_zizmor_find_nothing(everything):
@@ -67,50 +16,6 @@ def test_the_schemas_and_zizmor_find_nothing(everything):
         files = everything.root.glob(glob)
         checker(everything, "check-jsonschema", "--builtin-schema", f"vendor.{schema}", *files)
     checker(everything, "zizmor", "--offline", "--strict-collection", ".")
-
-
-def test_actionlint_and_shellcheck_find_nothing(everything):
-    tool("shellcheck")
-    checker(everything, "actionlint")
-    # actionlint does not look at the scripts of an action.
-    action = yaml.safe_load(everything.read(".github/actions/ci-matrix-install/action.yml"))
-    everything.write("install.sh", action["runs"]["steps"][0]["run"])
-    checker(everything, "shellcheck", "--shell=bash", "install.sh")
-
-
-def test_no_script_holds_a_step_or_an_expression(everything):
-    for path, content in everything.files().items():
-        if path.startswith(".github/"):
-            top = yaml.safe_load(content)
-            steps = [
-                s for job in top.get("jobs", {"": top.get("runs")}).values() for s in job["steps"]
-            ]
-            assert not any("${{" in step.get("run", "") for step in steps)
-        assert b"PRIVATE_SCRIPT" not in content or path == "configs/matrix.yaml"
-
-
-def test_github_settings(everything):
-    def workflow(name):
-        return yaml.safe_load(everything.read(f".github/workflows/ci-matrix-{name}.yml"))
-
-    assert workflow("pr")["on"] == {"pull_request": {"branches": ["main"]}, "merge_group": None}
-    assert workflow("pr")["concurrency"]["cancel-in-progress"] is True
-    assert workflow("nightly")["on"] == {"schedule": [{"cron": "*/30 3 * * 1-5"}]}
-    main = workflow("main")
-    assert main["on"] == {"push": {"branches": ["main", "release/**"], "tags": ["v**"]}}
-    assert main["permissions"] == {"contents": "read"}
-    jobs = {job["name"]: job for job in main["jobs"].values()}
-    assert jobs["ci-matrix / main"]["if"] == "always()"
-    assert jobs["3.1-win-build"]["runs-on"] == "windows-2025"
-    assert jobs["3.1-mac-build"]["timeout-minutes"] > 60
-    assert "env" not in jobs["3.1-mac-build"]["steps"][1]
-    assert jobs["3.1-mac-test"]["steps"][1]["env"]["TOKEN"] == "${{ secrets.TOKEN }}"
-    assert jobs["3.1-mac-docs"]["steps"][0]["with"] == {
-        "persist-credentials": False,
-        "fetch-depth": 0,
-        "submodules": "recursive",
-        "lfs": True,
-    }
 
 
 def test_the_same_bytes_in_any_folder_and_under_any_hash_seed(everything, tmp_path):
@@ -160,7 +65,7 @@ def test_disable_regenerates_only_what_was_generated_before(project):
         (lambda p: p.matrix(SMALL + "providers: {github: {}}"), f"{CIRCLECI} is left over"),
     ],
 )
-def test_drift_is_shown_and_then_mended(project, command, edit, message):
+def test_drift_is_shown_and_then_fixed(project, command, edit, message):
     project.matrix(SMALL).cli("generate").ok()
     edit(project)
     before = project.files()
@@ -220,20 +125,6 @@ def test_a_bad_template_is_a_clear_error(project, name, text, message):
     result = project.cli("generate")
     assert result.code == 2
     assert message in result.err
-
-
-def two_jobs(first, second, top=""):
-    return (
-        f"{top}\nmatrices: {{m: {{jobs: {{a: {{steps: x, {first}}}, b: {{steps: x, {second}}}}}}}}}"
-    )
-
-
-def many(count, job=None, **top):
-    axes = {"n": [f"py3.11-gcc12-cuda13.0-debian12-{n:04}" for n in range(count // 2)]}
-    common = {"steps": "x", "timeout": "1h", "paths": "src"}
-    jobs = {"build": common | {"artifacts": "out"}, "test": common | {"needs": "build"}}
-    last = {"last": {"jobs": {"t": {"steps": "x", **job}}}} if job else {}
-    return json.dumps({"matrices": {"m": {"axes": axes, "jobs": jobs}, **last}, **top})
 
 
 @pytest.mark.parametrize("command", ["check", "generate"])
@@ -296,29 +187,3 @@ def test_a_project_below_the_top_of_its_repository_is_told_how_to_generate(proje
     assert advice in project.cli("-C", "sub", "check").ok().err
     assert advice not in project.cli(*advice.split()[1:]).ok().err
     assert advice in project.read(PR)
-
-
-@pytest.mark.parametrize("start", ["", "pytorch-linux-jammy-cudnn9-distributed-"])
-def test_a_thousand_jobs_fit_one_workflow(project, start):
-    project.matrix(many(1000).replace("py3.11", f"{start}py3.11")).cli("generate").ok()
-    assert len(project.read(PR)) < 512_000
-    assert len(yaml.load(project.read(PR), yaml.CSafeLoader)["jobs"]) == 1002
-
-
-@pytest.mark.parametrize(
-    ("plan", "required", "results", "passes"),
-    [
-        ("success", "2", "success success success skipped", True),
-        ("success", "2", "success success skipped", False),
-        ("success", "2", "success success cancelled", False),
-        ("success", "1", "success success failure", False),
-        ("success", "", "success", False),
-        ("cancelled", "", "cancelled skipped", False),
-    ],
-)
-def test_the_gate_passes_only_planned_skips(project, plan, required, results, passes):
-    project.matrix(SMALL).cli("generate").ok()
-    script = yaml.safe_load(project.read(PR))["jobs"]["gate"]["steps"][0]["run"]
-    environment = {"PLAN": plan, "REQUIRED": required, "RESULTS": results}
-    done = subprocess.run([tool("bash"), "-eo", "pipefail", "-c", script], env=environment)
-    assert (done.returncode == 0) is passes

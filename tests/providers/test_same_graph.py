@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.project import Project
-from tests.providers.circleci_model import Config
+from tests.providers.circleci.model import Config
 
 VALUES = ["1.0", "1_0", "A+b", "on", "x-y"]
 ENTRIES = ["*-j0", "*-j1", "1.0-*", "on-*-j2", "*-q-*"]

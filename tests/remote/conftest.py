@@ -5,7 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.remote import fake_circleci, fake_github
+from tests.providers.circleci.api import fake_circleci
+from tests.providers.github.api import fake_github
 from tests.remote.server import Storage
 from tests.remote.world import MATRIX
 

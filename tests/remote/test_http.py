@@ -6,7 +6,7 @@ import pytest
 from ci_matrix.errors import CiMatrixError
 from ci_matrix.providers.github.api.repository import Repository
 from ci_matrix.remote.connection import Connection
-from tests.remote.fake_github import REPO, TOKEN
+from tests.providers.github.api.fake_github import REPO, TOKEN
 from tests.remote.server import Reply, refusal
 from tests.remote.world import ERROR, JOBS, failure, report
 

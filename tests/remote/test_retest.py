@@ -1,13 +1,9 @@
 import pytest
 
-from tests.remote.fake_github import REPO
-from tests.remote.world import JOBS, Ran, failure
+from tests.providers.github.api.fake_github import REPO
+from tests.remote.world import JOBS, Ran, failure, retest
 
 BROKEN = {"cpu-test": failure(), "cuda-test": Ran("timed_out"), "rocm-test": Ran("cancelled")}
-
-
-def retest(project, *arguments):
-    return project.cli("retest", "--pr", 7, *arguments)
 
 
 def test_every_failed_job_of_the_newest_run_is_rerun(project, github):
@@ -60,13 +56,3 @@ def test_nothing_is_started_when(project, github, run, arguments, code, message)
     github.add_run(**run)
     done = retest(project, *arguments)
     assert (done.code, message in done.out + done.err, github.writes) == (code, True, [])
-
-
-def test_circleci_reruns_from_the_failures_or_just_the_chosen(project, circleci):
-    workflow = circleci.add_run(dict.fromkeys(("cpu-test", "cuda-test", "rocm-test"), failure()))
-    ids = {job["name"]: job["id"] for job in circleci.jobs[workflow["id"]]}
-    retest(project, "--provider", "circleci").ok()
-    retest(project, "--provider", "circleci", "c*").ok()
-    bodies = [{"from_failed": True}, {"jobs": [ids["cpu-test"], ids["cuda-test"]]}]
-    path = f"/api/v2/workflow/{workflow['id']}/rerun"
-    assert circleci.writes == [("POST", path, body) for body in bodies]

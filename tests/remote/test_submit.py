@@ -1,18 +1,12 @@
 import pytest
 
 from tests.remote.server import Reply
-from tests.remote.world import MATRIX
+from tests.remote.world import MATRIX, planned
 
 
 @pytest.fixture(autouse=True)
 def pushed(project, github):
     github.refs["main"] = project.commit()
-
-
-def planned(project, option, value):
-    """What the provider's plan job makes of what was sent."""
-    out = project.cli("ci", "plan", "--pipeline", "manual", option, value).ok().out
-    return set(out.splitlines()[0].removeprefix("jobs=").strip("|").split("|"))
 
 
 def test_github_is_sent_the_jobs_and_its_plan_adds_their_needs(project, github):
@@ -25,39 +19,11 @@ def test_github_is_sent_the_jobs_and_its_plan_adds_their_needs(project, github):
     assert "report --commit main --pipeline manual" in done.out
 
 
-def test_circleci_is_sent_the_needs_too(project, circleci):
-    project.cli("submit", "rocm-test", "--provider", "circleci", "--branch", "fix").ok()
-    parameters = {"ci-matrix-pipeline": "manual", "ci-matrix-jobs": "rocm-build rocm-test"}
-    body = {"branch": "fix", "parameters": parameters}
-    assert circleci.writes == [("POST", "/api/v2/project/gh/acme/widgets/pipeline", body)]
-
-
 def test_every_job_needs_no_list(project, github, circleci):
     for provider in ("github", "circleci"):
         project.cli("submit", "*", "--provider", provider).ok()
     assert github.writes[0][2]["inputs"] == {"pattern": "*"}
     assert circleci.writes[0][2]["parameters"]["ci-matrix-jobs"] == ""
-
-
-def test_a_list_too_long_for_circleci_becomes_several_pipelines(project, circleci, waits):
-    accels = [f"accelerator{number}" for number in range(30)]
-    project.matrix(MATRIX.replace("cuda, rocm", ", ".join(accels)))
-    project.cli("submit", "accelerator*", "--provider", "circleci").ok()
-    lists = [body["parameters"]["ci-matrix-jobs"] for _, _, body in circleci.writes]
-    started = [name for names in lists for name in planned(project, "--jobs", names)]
-    assert sorted(started) == sorted(f"{a}-{key}" for a in accels for key in ("build", "test"))
-    assert (len(lists), len(waits)) == (3, 2)
-
-
-def test_a_github_app_project_needs_its_definition(project, circleci, monkeypatch):
-    monkeypatch.setenv("CIRCLECI_PROJECT_SLUG", "circleci/org/project")
-    arguments = ("submit", "cpu", "--provider", "circleci")
-    assert "set CIRCLECI_DEFINITION_ID" in project.cli(*arguments).err
-    monkeypatch.setenv("CIRCLECI_DEFINITION_ID", "d1")
-    project.cli(*arguments).ok()
-    ((_, path, body),) = circleci.writes
-    assert path == "/api/v2/project/circleci/org/project/pipeline/run"
-    assert (body["definition_id"], body["checkout"]) == ("d1", {"branch": "main"})
 
 
 def test_a_glob_leaves_disabled_jobs_out_and_says_so(project, github):

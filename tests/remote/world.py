@@ -56,7 +56,7 @@ def zipped(files, method=zipfile.ZIP_DEFLATED):
     return data.getvalue()
 
 
-def scaffolded(pipeline, changed, names=JOBS):
+def with_built_in_jobs(pipeline, changed, names=JOBS):
     """Every job of a pipeline, passed unless it is changed."""
     jobs = {name: Ran("success") for name in (f"ci-matrix plan ({pipeline})", *names)} | changed
     words = {job.word for job in jobs.values()}
@@ -77,3 +77,13 @@ def states(found):
 
 def verdicts(found):
     return {name: job["verdict"] for name, job in found["jobs"].items() if job["verdict"]}
+
+
+def planned(project, option, value):
+    """What the provider's plan job makes of what was sent."""
+    out = project.cli("ci", "plan", "--pipeline", "manual", option, value).ok().out
+    return set(out.splitlines()[0].removeprefix("jobs=").strip("|").split("|"))
+
+
+def retest(project, *arguments):
+    return project.cli("retest", "--pr", 7, *arguments)

@@ -32,10 +32,10 @@ def command(plan: Plan, strict: bool) -> None:
     if plan.rules:
         from ci_matrix.report.causes import load_rules
 
-        load_rules(plan.root, plan.rules)
+        load_rules(plan.root, plan.rules)  # raises if a rule is wrong
     note([*plan.notes, *lint.missing_dockerfiles(plan), *lint.untranslated(plan)])
     note(lint.idle_pipelines(plan))
-    faults = [*lint.unmatched_entries(plan), *lint.unlisted_jobs(plan)]
+    problems = [*lint.unmatched_entries(plan), *lint.unlisted_jobs(plan)]
     warnings = [
         *lint.stale_paths(plan, git.files),
         *lint.ineffective_settings(plan),
@@ -45,12 +45,13 @@ def command(plan: Plan, strict: bool) -> None:
     try:
         rendering = generate.render(plan, plan.providers)
     except BadFileError as error:
-        raise BadFileError([*error.problems, *faults]) from None
+        raise BadFileError([*error.problems, *problems]) from None
     generated = generate.generated_before(plan.root)
-    note(generate.misplaced(plan) if generated else ())
+    if generated:
+        note(generate.location_notes(plan))
     drift = generate.changes(plan.root, generated, rendering)
 
-    failures = [str(fault) for fault in faults]
+    failures = [str(problem) for problem in problems]
     if drift:
         failures.append(describe_drift(drift, command_line(plan)))
     if strict and warnings:

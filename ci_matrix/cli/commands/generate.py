@@ -33,7 +33,14 @@ def command(plan: Plan, provider: str | None, check: bool) -> None:
     if not check:
         generate.apply(plan.root, changes)
         show_written(changes)
-        note([*plan.notes, *rendering.notes, *lint.idle_pipelines(plan), *generate.misplaced(plan)])
+        note(
+            [
+                *plan.notes,
+                *rendering.notes,
+                *lint.idle_pipelines(plan),
+                *generate.location_notes(plan),
+            ]
+        )
     warn([*lint.unmatched_entries(plan), *lint.stale_paths(plan, git.files)])
     if not changes:
         click.echo(f"up to date: {count_of(len(rendering.files), 'generated file')}")

@@ -12,11 +12,12 @@ from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.reading.document import Items, Node, Table, Text
 from ci_matrix.providers.graph import Graph
 
-_MERGED = ("parameters", "commands", "jobs", "workflows")
+_MERGED = ("parameters", "commands", "jobs", "workflows")  # sections that we write to as well
 _RESOLVER = yaml.resolver.Resolver()
 
 
 def as_yaml(node: Node | dict[str, Node], indent: int) -> str:
+    """Writes parsed YAML back. An unquoted scalar stays unquoted, so that it keeps its type."""
     if not node:
         return ""
     text = yaml.serialize(_yaml_node(node), allow_unicode=True, width=10**6)
@@ -37,14 +38,16 @@ def _yaml_node(node: object) -> yaml.Node:
 
 
 class _Entry(NamedTuple):
+    """One item of a hand-written workflow's `jobs`."""
+
     node: Node
     name: str
     settings: dict[str, Node]
     requires: list[Text]
 
 
-class Listing(NamedTuple):
-    """The base's part in one pipeline."""
+class BaseJobs(NamedTuple):
+    """The hand-written jobs of one pipeline."""
 
     text: str  # the entries that it lists there
     added: list[str]  # its jobs that only `after` names
@@ -52,7 +55,7 @@ class Listing(NamedTuple):
 
 
 class Base:
-    """A workflow that has a pipeline's name adds its jobs to that pipeline's."""
+    """The file that `base` names. A workflow with a pipeline's name adds jobs to that pipeline."""
 
     def __init__(self, document: Table | None, pipelines: Collection[str]) -> None:
         self._top: dict[str, Node] = dict(document or {})
@@ -71,30 +74,34 @@ class Base:
                     )
 
     def sections(self) -> dict[str, str]:
+        """YAML to append to each of our sections; all other top-level keys are under "other"."""
         merged = {name: as_yaml(section, 2) for name, section in self._sections.items()}
         return merged | {"other": as_yaml(self._top, 0)}
 
-    def listing(self, plan: Plan, graph: Graph) -> Listing:
+    def jobs_in(self, plan: Plan, graph: Graph) -> BaseJobs:
         """Like one of ours, a job that requires one which does not run is left out."""
         entries = [_entry(node) for node in self._entries.get(graph.pipeline.name, ())]
         names = {entry.name for entry in entries}
         waited_for = {name: n.job for n in graph.nodes.values() for name in n.job.after_base}
         added = [name for name in waited_for if name not in names]
-        problems = [p for name in added for p in self._lacking(name, waited_for[name], graph)]
+        problems: list[Problem] = []
+        for name in added:
+            problems += self._missing_parameters(name, waited_for[name], graph)
         problems += _unknown_requires(entries, {*names, *added, *plan.jobs, graph.gate})
         if problems:
             raise BadFileError(problems)
-        absent = set(plan.jobs) - set(graph.nodes) - names if entries else set()
+        absent = set(plan.jobs) - set(graph.nodes) - names
         blocked: dict[str, str] = {}
-        while more := {
-            entry.name: name for entry in entries for name in entry.requires if name in absent
-        }:
+        while True:  # leaving one job out may block others in turn
+            more = {e.name: name for e in entries for name in e.requires if name in absent}
+            if not more:
+                break
             blocked |= more
             absent |= set(more)
             entries = [entry for entry in entries if entry.name not in more]
-        return Listing(as_yaml(Items(entry.node for entry in entries), 6), added, blocked)
+        return BaseJobs(as_yaml(Items(entry.node for entry in entries), 6), added, blocked)
 
-    def _lacking(self, name: str, waiting: Job, graph: Graph) -> Iterator[Problem]:
+    def _missing_parameters(self, name: str, waiting: Job, graph: Graph) -> Iterator[Problem]:
         parameters = _mapping(_mapping(self._sections["jobs"][name]).get("parameters"))
         for parameter, settings in parameters.items():
             if "default" not in _mapping(settings):
@@ -113,12 +120,20 @@ def _unknown_requires(entries: list[_Entry], known: set[str]) -> Iterator[Proble
 
 
 def _entry(node: Node) -> _Entry:
-    job, given = next(iter(node.items())) if node and isinstance(node, Table) else (node, None)
-    settings = _mapping(given)
+    """An item is a job's name, or a mapping from that to its settings."""
+    job: object = node
+    settings: dict[str, Node] = {}
+    if node and isinstance(node, Table):
+        job, given = next(iter(node.items()))
+        settings = _mapping(given)
+    requires: list[Text] = []
     listed = settings.get("requires")
-    items = listed if isinstance(listed, Items) else []
-    names = (name for item in items for name in (item if isinstance(item, Table) else [item]))
-    requires = [name for name in names if isinstance(name, Text)]
+    if isinstance(listed, Items):
+        for item in listed:
+            if isinstance(item, Table):  # {NAME: STATUS}
+                requires += [name for name in item if isinstance(name, Text)]
+            elif isinstance(item, Text):
+                requires.append(item)
     return _Entry(node, str(settings.get("name", job)), settings, requires)
 
 

@@ -10,7 +10,7 @@ from ci_matrix.matrix.plan import Pipeline, Plan, Trigger
 from ci_matrix.matrix.reading.document import Table
 from ci_matrix.matrix.reading.grammar import CIRCLECI_MAC_CLASSES, PROVIDERS
 from ci_matrix.providers.circleci import CONFIG_FILE
-from ci_matrix.providers.circleci.base import Base, Listing, as_yaml
+from ci_matrix.providers.circleci.base import Base, BaseJobs, as_yaml
 from ci_matrix.providers.circleci.triggers import job_conditions, regex, workflow_condition
 from ci_matrix.providers.graph import Graph
 from ci_matrix.providers.identifiers import identifiers
@@ -18,7 +18,7 @@ from ci_matrix.providers.provider import Rendering, check_size
 from ci_matrix.providers.templating import Templates
 from ci_matrix.records.job_names import passed_name
 
-MAX_EXPANDED = 8_000_000
+MAX_EXPANDED = 8_000_000  # bytes of config, after CircleCI has expanded it
 EXPANDED_JOB = 2_500  # bytes of steps that CircleCI writes out for each job that a workflow lists
 # The machine image for a resource class, by how its name starts.
 _IMAGES = {
@@ -38,6 +38,8 @@ class Entry(NamedTuple):
 
 
 class Workflow(NamedTuple):
+    """One pipeline, for the template. Projects' own templates use these field names."""
+
     name: str
     when: str
     cron: str
@@ -49,29 +51,37 @@ class Workflow(NamedTuple):
 def render(plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
     options = plan.providers["circleci"]
     base = Base(options.base, plan.pipelines)
-    by_parameter = {Trigger.MANUAL, *([Trigger.SCHEDULE] if options.schedules == "project" else [])}
+    by_parameter = {Trigger.MANUAL}
+    if options.schedules == "project":
+        by_parameter.add(Trigger.SCHEDULE)
+    # The pipelines that start through the `ci-matrix-pipeline` parameter.
     triggered = [name for name, pipeline in plan.pipelines.items() if pipeline.on in by_parameter]
     used = {node.job.runner for graph in graphs for node in graph.nodes.values()}
     ids = {name: f"ci-matrix-on-{key}" for name, key in identifiers(plan.runners).items()}
     filters = {graph.pipeline.name: job_conditions(plan, graph) for graph in graphs}
-    workflows, notes = [], list(_notes(plan, graphs, triggered, filters))
+    workflows = []
+    notes = list(_notes(plan, graphs, triggered, filters))
     for graph in graphs:
         pipeline = graph.pipeline
-        timed = pipeline.on is Trigger.SCHEDULE and pipeline.name not in triggered
+        when = schedule = ""
+        if pipeline.on is Trigger.SCHEDULE and pipeline.name not in triggered:
+            schedule = cron.expand(pipeline.cron)
+        else:
+            when = workflow_condition(pipeline, triggered)
         branches = _schedule_branches(plan, pipeline)
-        listing = base.listing(plan, graph)
+        base_jobs = base.jobs_in(plan, graph)
         notes += (
             f"circleci leaves {name} out of {pipeline.name}: it requires {other}, which is absent"
-            for name, other in listing.blocked.items()
+            for name, other in base_jobs.blocked.items()
         )
         workflows.append(
             Workflow(
                 name=pipeline.name,
-                when="" if timed else workflow_condition(pipeline, triggered),
-                cron=cron.expand(pipeline.cron) if timed else "",
+                when=when,
+                cron=schedule,
                 cron_branches=[f"/{regex(b)}/" if is_glob(b) else b for b in branches],
-                entries=list(_entries(graph, ids, filters[pipeline.name], listing, templates)),
-                base_entries=listing.text,
+                entries=list(_entries(graph, ids, filters[pipeline.name], base_jobs, templates)),
+                base_entries=base_jobs.text,
             )
         )
     text = templates.render(
@@ -96,6 +106,7 @@ def render(plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
 
 
 def _executor(plan: Plan, runner: str, templates: Templates) -> str:
+    """The YAML that says where a job runs: as the user wrote it, or from a resource class."""
     target = plan.runners[runner].targets["circleci"] or PROVIDERS["circleci"].default_runner
     if isinstance(target, Table):
         return as_yaml(target, 4).rstrip("\n")
@@ -114,9 +125,10 @@ def _entries(
     graph: Graph,
     ids: Mapping[str, str],
     filters: Mapping[str, str],
-    base: Listing,
+    base: BaseJobs,
     templates: Templates,
 ) -> Iterator[Entry]:
+    """A workflow's jobs: the plan, the matrix's, and the gate with its helper."""
     pipeline = graph.pipeline
     on_tags = pipeline.on is Trigger.PUSH and (pipeline.tags or not pipeline.branches)
     plan_job = graph.plan_job
@@ -125,6 +137,7 @@ def _entries(
     def entry(
         job: str, name: str, passed: list[str], ended: list[str], *more: tuple[str, str]
     ) -> Entry:
+        """It starts once the jobs in `passed` have passed, and those in `ended` have ended."""
         settings = [("name", f' "{name}"'), *more]
         if job.startswith("ci-matrix-"):
             settings.insert(1, ("pipeline", f' "{pipeline.name}"'))
@@ -180,14 +193,18 @@ def _notes(
         nodes = (node for graph in among for node in graph.nodes.values())
         return abridge(dict.fromkeys(n.job.name for n in nodes if getattr(n.job, setting)), 3)
 
-    if names := jobs_with("paths", [graph for graph in graphs if graph.pipeline.has_diff]):
+    names = jobs_with("paths", [graph for graph in graphs if graph.pipeline.has_diff])
+    if names:
         yield f"circleci cannot skip a job by `paths`, so it always runs {names}"
-    if names := jobs_with("unstable", graphs):
+    names = jobs_with("unstable", graphs)
+    if names:
         yield f"circleci shows a red workflow if unstable {names} fails; the gate still passes"
-    if names := jobs_with("secrets", graphs):
+    names = jobs_with("secrets", graphs)
+    if names:
         yield f"circleci takes the secrets of {names} from the project's environment variables"
     for name, pipeline in plan.pipelines.items():
-        if never := [job for job, condition in filters[name].items() if condition == "false"]:
+        never = [job for job, condition in filters[name].items() if condition == "false"]
+        if never:
             yield f"circleci cannot tell on which branches {abridge(never)} may run, so skips it"
         start = f"the parameter ci-matrix-pipeline={name}"
         if pipeline.on is Trigger.MANUAL:

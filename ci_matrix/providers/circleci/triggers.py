@@ -14,16 +14,18 @@ JOBS_PARAMETER = "pipeline.parameters.ci-matrix-jobs"
 
 
 def regex(glob: str) -> str:
+    """Our glob as a regular expression that can stand between slashes."""
+
     def translate(token: re.Match[str]) -> str:
         text = token[0]
-        if len(text) > 1:
+        if len(text) > 1:  # a character class
             return text.replace("[!", "[^", 1).replace("/", r"\/")
         return {"*": ".*", "?": "."}.get(text, "\\" + text)
 
     return re.sub(r"\[[^\]]+\]|[][*?.+^$(){}|\\/]", translate, glob)
 
 
-def matching(variable: str, globs: Iterable[str]) -> list[str]:
+def _matches(variable: str, globs: Iterable[str]) -> list[str]:
     return [f"pipeline.git.{variable} matches /{regex(glob)}/" for glob in globs]
 
 
@@ -35,15 +37,14 @@ def workflow_condition(pipeline: Pipeline, triggered: list[str]) -> str:
     if pipeline.on is Trigger.PULL_REQUEST:
         terms += ['pipeline.git.branch != ""', "not pipeline.git.branch.is_default"]
     else:
-        everything = () if pipeline.branches or pipeline.tags else ("*",)
-        refs = [
-            f'pipeline.git.{variable} != "" and ({" or ".join(matching(variable, globs))})'
-            for variable, globs in (
-                ("branch", pipeline.branches or everything),
-                ("tag", pipeline.tags or everything),
-            )
-            if globs
-        ]
+        branches, tags = pipeline.branches, pipeline.tags
+        if not (branches or tags):
+            branches = tags = ("*",)
+        refs = []
+        for variable, globs in (("branch", branches), ("tag", tags)):
+            if globs:
+                any_glob = " or ".join(_matches(variable, globs))
+                refs.append(f'pipeline.git.{variable} != "" and ({any_glob})')
         terms.append(refs[0] if len(refs) == 1 else f"({' or '.join(refs)})")
     return " and ".join(terms)
 
@@ -55,15 +56,18 @@ def job_conditions(plan: Plan, graph: Graph) -> Mapping[str, str]:
             name: f'{JOBS_PARAMETER} == "" or {JOBS_PARAMETER} matches /(.* )?{regex(name)}( .*)?/'
             for name in graph.nodes
         }
+    # The `except-branches` globs under which each conditional job runs.
     globs: dict[str, list[str]] = {
-        n: [] for n, node in graph.nodes.items() if not node.on_every_branch
+        name: [] for name, node in graph.nodes.items() if not node.on_every_branch
     }
+    if not globs:
+        return {}
     every = (glob for entry in plan.disabled.entries for glob in entry.note.except_branches)
-    for glob in dict.fromkeys(every) if globs else ():
+    for glob in dict.fromkeys(every):
         decisions = decide(plan, replace(graph.situation, branch=glob))  # a glob matches itself
         for name in globs:
             if decisions[name].runs:
                 globs[name].append(glob)
     return {
-        name: " or ".join(matching("branch", found)) or "false" for name, found in globs.items()
+        name: " or ".join(_matches("branch", found)) or "false" for name, found in globs.items()
     }

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from ci_matrix.errors import BadFileError, Problem, abridge
 from ci_matrix.matrix.job import Checkout, Job
-from ci_matrix.matrix.plan import Pipeline, Plan, Trigger
+from ci_matrix.matrix.plan import Pipeline, Plan, Runner, Trigger
 from ci_matrix.matrix.reading.grammar import GITHUB_DEFAULT_LABEL
-from ci_matrix.providers.github import pull_workflows
 from ci_matrix.providers.graph import Graph, Node
 from ci_matrix.providers.identifiers import identifiers, short_identifiers
 from ci_matrix.providers.provider import Rendering, check_size
@@ -21,7 +20,7 @@ ACTIONS = {
     "download": "actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1",
     "cache": "actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5",
 }
-MAX_FILE = 512_000
+MAX_FILE = 512_000  # bytes in a workflow
 MAX_EXPRESSION = 21_000
 MAX_VARIABLE = 128_000  # Linux starts no process with a longer one
 HOSTED_MINUTES = 360
@@ -30,7 +29,7 @@ SETUP_MINUTES = 60  # on top of a job's own timeout, for installing and for its 
 
 
 class WorkflowJob(NamedTuple):
-    """A job's values, ready to stand in YAML."""
+    """A job's values, already written as YAML. Projects' own templates use these field names."""
 
     id: str
     name: str
@@ -45,11 +44,12 @@ class WorkflowJob(NamedTuple):
 
 
 def render(plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
+    """Raises BadFileError if a workflow is over one of GitHub's limits."""
     rendering = Rendering(notes=list(_notes(plan, graphs)))
     for graph in graphs:
         path = f".github/workflows/ci-matrix-{graph.pipeline.name}.yml"
         text = _workflow(plan, graph, identifiers(graph.nodes, ("plan", "gate")), templates)
-        if len(text.encode()) > MAX_FILE:  # ids then give way, since checks go by name
+        if len(text.encode()) > MAX_FILE:  # short ids are safe: required checks go by name
             text = _workflow(plan, graph, short_identifiers(graph.nodes), templates)
         rendering.files[path] = text
         advice = "give it a `cover`, or split it in two with `when`"
@@ -59,18 +59,36 @@ def render(plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
     for folder, template in (("ci-matrix", "job"), ("ci-matrix-install", "install")):
         text = templates.render(f"github/{template}.yml.j2", actions=ACTIONS)
         rendering.files[f".github/actions/{folder}/action.yml"] = text
-    rendering.files |= pull_workflows.workflows(plan, templates, ACTIONS)
+    rendering.files |= _pull_request_workflows(plan, templates)
     return rendering
+
+
+def _pull_request_workflows(plan: Plan, templates: Templates) -> dict[str, str]:
+    """The opt-in workflows that write to pull requests. They run only the default branch's code."""
+    options = plan.providers["github"]
+    wanted = [name for name, on in (("comment", options.comment), ("bot", options.bot)) if on]
+    pipelines = [p.name for p in plan.pipelines.values() if p.on is Trigger.PULL_REQUEST]
+    if wanted and not pipelines:
+        message = f"`{wanted[0]}` needs a pipeline with `on: pull_request`; add one"
+        raise BadFileError([Problem(options.at, message)])
+    # A pipeline's file has a hyphen where these have a dot, so the names cannot clash.
+    return {
+        f".github/workflows/ci-matrix.{name}.yml": templates.render(
+            f"github/{name}.yml.j2",
+            actions=ACTIONS,
+            watched=[f"ci-matrix {pipeline}" for pipeline in pipelines],
+            bot=options.bot,
+            runs_on=GITHUB_DEFAULT_LABEL,
+        )
+        for name in wanted
+    }
 
 
 def _workflow(plan: Plan, graph: Graph, ids: Mapping[str, str], templates: Templates) -> str:
     pipeline = graph.pipeline
     conditions = _conditions(plan, graph, ids)
-    runs_on = {
-        name: templates.flow(labels[0] if len(labels) == 1 else labels)
-        for name, runner in plan.runners.items()
-        if isinstance(labels := runner.targets.get("github") or (GITHUB_DEFAULT_LABEL,), tuple)
-    }
+    runs_on = {name: _runs_on(runner, templates) for name, runner in plan.runners.items()}
+    # Jobs with the same checkout and secrets share their steps through a YAML anchor.
     anchors: dict[tuple[Checkout, tuple[str, ...]], str] = {}
     jobs = []
     for name, node in graph.nodes.items():
@@ -85,27 +103,33 @@ def _workflow(plan: Plan, graph: Graph, ids: Mapping[str, str], templates: Templ
                 needs=", ".join(["plan", *(ids[other] for other in (*node.needs, *node.after))]),
                 condition=conditions[name],
                 runs_on=runs_on[job.runner],
-                minutes=min(_minutes(job) + SETUP_MINUTES, MAX_MINUTES) if job.timeout else 0,
+                minutes=_timeout_minutes(job),
                 unstable=job.unstable,
                 secrets=secrets,
                 steps=anchors.setdefault((job.checkout, secrets), f"steps{len(anchors) or ''}"),
                 checkout=_checkout_inputs(job.checkout) if is_new else {},
             )
         )
-    results = "cancelled " * len(jobs)
+    results = "cancelled " * len(jobs)  # the longest that the gate's list of results can be
     check_size(results, MAX_VARIABLE, "the gate's input", "split the pipeline", pipeline.at)
     return templates.render(
         "github/workflow.yml.j2",
         actions=ACTIONS,
         pipeline=pipeline,
-        branches=[_filter(glob, pipeline) for glob in pipeline.branches],
-        tags=[_filter(glob, pipeline) for glob in pipeline.tags],
+        branches=[_ref_filter(glob, pipeline) for glob in pipeline.branches],
+        tags=[_ref_filter(glob, pipeline) for glob in pipeline.tags],
         uses_paths=pipeline.has_diff and any(node.job.paths for node in graph.nodes.values()),
         runs_on=runs_on["default"],
         jobs=jobs,
         plan_job=graph.plan_job,
         gate=graph.gate,
     )
+
+
+def _runs_on(runner: Runner, templates: Templates) -> str:
+    labels = runner.targets.get("github") or (GITHUB_DEFAULT_LABEL,)
+    assert isinstance(labels, tuple)  # the grammar allows GitHub nothing else
+    return templates.flow(labels[0] if len(labels) == 1 else labels)
 
 
 def _conditions(plan: Plan, graph: Graph, ids: Mapping[str, str]) -> dict[str, str]:
@@ -115,25 +139,33 @@ def _conditions(plan: Plan, graph: Graph, ids: Mapping[str, str]) -> dict[str, s
     that is not our rule, the condition spells out the direct needs.
     """
     conditions: dict[str, str] = {}
-    explicit: set[str] = set()
-    for name in filter(graph.nodes.__contains__, plan.order):
+    explicit: set[str] = set()  # jobs whose conditions spell out their needs
+    for name in plan.order:
+        if name not in graph.nodes:
+            continue
         node = graph.nodes[name]
         needs = [graph.nodes[need] for need in node.needs]
         hard = {other for need in node.job.needs if need.hard for other in need.jobs}
+        # Needs that are absent on some branches, where this job still runs.
         optional = {n.job.name for n in needs if not n.on_every_branch and n.job.name not in hard}
         terms = [_planned(name)] if _may_be_skipped(node, graph.pipeline) else []
         if node.after or optional or any(n.job.unstable or n.job.name in explicit for n in needs):
             explicit.add(name)
             terms = ["!cancelled()", "needs.plan.result == 'success'", *terms]
-            for need in needs:
-                # continue-on-error turns an unstable job's result into success.
-                field = "outputs.outcome" if need.job.unstable else "result"
-                passed = f"needs.{ids[need.job.name]}.{field} == 'success'"
-                skippable = need.job.name in optional
-                terms.append(f"({passed} || !{_planned(need.job.name)})" if skippable else passed)
-        text = " && ".join(terms)
-        conditions[name] = f"${{{{ {text} }}}}" if name in explicit else text
+            terms += [_need_passed(need.job, ids, need.job.name in optional) for need in needs]
+            conditions[name] = "${{ " + " && ".join(terms) + " }}"  # a bare `!` is a YAML tag
+        else:
+            conditions[name] = " && ".join(terms)
     return conditions
+
+
+def _need_passed(need: Job, ids: Mapping[str, str], is_optional: bool) -> str:
+    # continue-on-error turns an unstable job's result into success, so we read its output.
+    field = "outputs.outcome" if need.unstable else "result"
+    passed = f"needs.{ids[need.name]}.{field} == 'success'"
+    if is_optional:
+        return f"({passed} || !{_planned(need.name)})"
+    return passed
 
 
 def _planned(name: str) -> str:
@@ -157,7 +189,14 @@ def _check_job(job: Job, condition: str) -> None:
             raise BadFileError([Problem(job.origin("secrets"), message)])
 
 
-def _minutes(job: Job) -> int:
+def _timeout_minutes(job: Job) -> int:
+    """0 leaves it to GitHub's default."""
+    if not job.timeout:
+        return 0
+    return min(_minutes_for_all_tries(job) + SETUP_MINUTES, MAX_MINUTES)
+
+
+def _minutes_for_all_tries(job: Job) -> int:
     return math.ceil((job.timeout or 0) * (job.retries + 1) / 60)
 
 
@@ -172,7 +211,7 @@ def _checkout_inputs(checkout: Checkout) -> dict[str, object]:
     return inputs
 
 
-def _filter(glob: str, pipeline: Pipeline) -> str:
+def _ref_filter(glob: str, pipeline: Pipeline) -> str:
     """Our glob as GitHub's filter, whose * stops at a slash and whose + and ? repeat."""
     if re.search(r"\?|\[(?![A-Za-z0-9-]+\])|^!", glob):
         message = f"GitHub's filters cannot say {glob!r}; use * or a range like [0-9]"
@@ -182,9 +221,11 @@ def _filter(glob: str, pipeline: Pipeline) -> str:
 
 def _notes(plan: Plan, graphs: list[Graph]) -> Iterator[str]:
     jobs = {name: node.job for graph in graphs for name, node in graph.nodes.items()}.values()
-    if waiting := [job.name for job in jobs if job.after_base]:
+    waiting = [job.name for job in jobs if job.after_base]
+    if waiting:
         yield f"github has no `base` jobs, so {abridge(waiting)} cannot wait for them"
-    if long := [job.name for job in jobs if _minutes(job) > HOSTED_MINUTES]:
+    long = [job.name for job in jobs if _minutes_for_all_tries(job) > HOSTED_MINUTES]
+    if long:
         yield f"github ends {abridge(long)} after 6 hours (self-hosted: 5 days), before `timeout`"
     for pipeline in plan.pipelines.values():
         if pipeline.on is Trigger.SCHEDULE and pipeline.branches:

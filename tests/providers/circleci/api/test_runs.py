@@ -50,7 +50,7 @@ def test_a_commit_needs_no_github(project, github, circleci):
     assert not github.requests
 
 
-def test_the_newest_workflow_of_a_name_stands(project, circleci):
+def test_the_newest_workflow_of_a_name_counts(project, circleci):
     pipeline = circleci.add_pipeline()
     circleci.add_run({"cpu-test": failure()}, pipeline=pipeline)
     circleci.add_run(pipeline=pipeline)

@@ -147,7 +147,7 @@ def test_a_commit_shows_the_worst_of_its_pipelines_or_the_one_named(project, git
     assert report(project, "--commit", HEAD, "--pipeline", "manual")["outcome"] == "passed"
 
 
-def test_each_manual_run_stands(project, github):
+def test_each_manual_run_counts(project, github):
     github.add_run({**SKIPPED, "cpu-build": failure()}, pipeline="manual")
     github.add_run({**SKIPPED, "cuda-build": Ran("success")}, pipeline="manual")
     jobs = report(project, "--commit", HEAD)["jobs"]

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from tests.providers.circleci_model import Config, Workflow
+from tests.providers.circleci.model import Config, Workflow
 from tests.providers.hosted import SECRET, regenerate, seen, set_up
 
 GATE = "ci-matrix / pr"

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from tests.conftest import tool
-from tests.remote.fake_github import TOKEN
+from tests.providers.github.api.fake_github import TOKEN
 from tests.remote.world import MATRIX, failure
 
 COMMENT, BOT = (f".github/workflows/ci-matrix.{name}.yml" for name in ("comment", "bot"))

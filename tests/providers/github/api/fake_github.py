@@ -4,7 +4,7 @@ from itertools import count
 from urllib.parse import urlencode
 
 from tests.remote.server import Reply, Server, refusal, route
-from tests.remote.world import BASE, ENDED, HEAD, JOBS, STARTED, scaffolded, zipped
+from tests.remote.world import BASE, ENDED, HEAD, JOBS, STARTED, with_built_in_jobs, zipped
 
 TOKEN = "ghs_verysecrettoken"
 REPO = "/api/v3/repos/acme/widgets"
@@ -47,7 +47,7 @@ class GitHub(Server):
         }
         run["html_url"] = f"https://github.example/runs/{run['id']}"
         self.runs[run["id"]], self.jobs[run["id"]], self.artifacts[run["id"]] = run, [], []
-        self.add_attempt(run, scaffolded(pipeline, changed or {}, names) if names else {})
+        self.add_attempt(run, with_built_in_jobs(pipeline, changed or {}, names) if names else {})
         run |= fields
         return run
 

@@ -2,7 +2,7 @@ import json
 
 from ci_matrix.providers.github.api.code_host import MAX_COMMENT, GitHubHost
 from ci_matrix.remote.connection import Connection
-from tests.remote.fake_github import TOKEN
+from tests.providers.github.api.fake_github import TOKEN
 from tests.remote.world import MATRIX, OLDER, failure
 
 

@@ -4,7 +4,7 @@ import json
 from itertools import count
 
 from tests.remote.server import Reply, Server, refusal, route
-from tests.remote.world import ENDED, HEAD, JOBS, STARTED, scaffolded
+from tests.remote.world import ENDED, HEAD, JOBS, STARTED, with_built_in_jobs
 
 TOKEN = "CCIPAT_verysecrettoken"
 SLUG = "(?:gh/acme/widgets|circleci/org/project)"
@@ -29,7 +29,7 @@ class CircleCI(Server):
 
     def add_run(self, changed=None, name="pr", names=JOBS, pipeline=None, **where):
         pipeline = pipeline or self.add_pipeline(**where)
-        number, jobs = next(self._ids), scaffolded(name, changed or {}, names)
+        number, jobs = next(self._ids), with_built_in_jobs(name, changed or {}, names)
         words = {ran.word for ran in jobs.values()}
         workflow = {
             "id": f"w{number}",
