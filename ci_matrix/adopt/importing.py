@@ -1,99 +1,109 @@
-"""`import`: a GitHub workflow or a CircleCI config, as a matrix file."""
+"""`import`: reads a CI file with its provider's importer, and writes it as a matrix file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ci_matrix.adopt import emitting
-from ci_matrix.adopt.data import table
+from ci_matrix.adopt import yaml_writer
+from ci_matrix.adopt.destination import Destination, Written
 from ci_matrix.adopt.folding.matrices import Matrices
-from ci_matrix.adopt.model import Combination, Source, SourceJob, Step
-from ci_matrix.adopt.writing import Destination, Written
+from ci_matrix.adopt.model import LAST_POSITION, Combination, ImportedConfig, ImportedJob, Importer
 from ci_matrix.errors import BadFileError, Problem, UsageError, count_of
 from ci_matrix.files import Folder, refusal
 from ci_matrix.matrix.job import UNTRANSLATED
 from ci_matrix.matrix.reading.document import Table, Text, read_document
-from ci_matrix.providers.circleci.importer.config import Config
-from ci_matrix.providers.github.importer.workflow import read_workflow
-
-_LAST = (10**6,)
 
 
-def import_file(file: Path, destination: Destination) -> Written:
+def import_file(file: Path, destination: Destination, importers: Sequence[Importer]) -> Written:
+    """Translates the file with the first importer that recognises it."""
     name = file.as_posix()
-    source = _read(destination.root, name)
-    for job in source.jobs.values():
-        _mark_gaps(job)
-    matrices = Matrices(source)
-    sections = {
-        "providers": {source.provider: {}},
-        "pipelines": source.pipelines,
-        "runners": source.runners,
-        "values": matrices.facts,
-    }
-    parts = [_head(name, source, destination)]
-    parts += ["\n".join(emitting.lines({key: part})) for key, part in sections.items() if part]
-    bodies = (emitting.lines({key: one}, 1) for key, one in matrices.by_name.items())
-    indented = ("\n".join(line and f"  {line}" for line in body) for body in bodies)
-    parts.append("matrices:\n" + "\n\n".join(indented))
-    written = destination.write("\n\n".join(parts) + "\n")
-    combinations = [one for job in source.jobs.values() for one in job.combinations]
-    written.todos += sorted({*source.todos, *_todos(combinations)})
-    written.notes += _notes(source, combinations)
+    config = _read(destination.root, name, importers)
+    for job in config.jobs.values():
+        _note_steps_that_never_run(job)
+        _fail_empty_combinations(job)
+    body = _body(config)
+    written = destination.write(f"{_header(name, config, destination)}\n\n{body}")
+
+    combinations = [one for job in config.jobs.values() for one in job.combinations]
+    written.todos += sorted({*config.todos, *_step_todos(combinations)})
+    written.notes += [*_notes(combinations), *config.notes]
     return written
 
 
-def _read(root: Path, name: str) -> Source:
+def _read(root: Path, name: str, importers: Sequence[Importer]) -> ImportedConfig:
     if not (root / name).is_file():
-        advice = "name one like .github/workflows/ci.yml or .circleci/config.yml"
-        raise UsageError(f"there is no file {name}; {advice}")
+        examples = " or ".join(importer.USUAL_PATH for importer in importers)
+        raise UsageError(f"there is no file {name}; name one like {examples}")
     problems: list[Problem] = []
-    top = read_document(Folder(root, trusted=name), name, problems)
+    document = read_document(Folder(root, trusted=name), name, problems)
     if problems:
         raise BadFileError(problems)
-    source = None
-    if isinstance(top, Table) and top.keys() & {"jobs", "workflows"}:
-        jobs = [job for job in table(top.get("jobs")).values() if isinstance(job, Table)]
-        marks = "on" in top or any(job.keys() & {"runs-on", "uses"} for job in jobs)
-        source = read_workflow(top) if marks and "jobs" in top else Config(top).source
-    if not (source and source.jobs):
-        raise refusal(name, "this has no `jobs`; name a GitHub workflow or a CircleCI config")
-    return source
+    for importer in importers:
+        if isinstance(document, Table) and importer.recognises(document):
+            config = importer.read(document)
+            if config.jobs:
+                return config
+            break
+    kinds = " or ".join(importer.FILE_KIND for importer in importers)
+    raise refusal(name, f"this has no `jobs`; name {kinds}")
 
 
-def _mark_gaps(job: SourceJob) -> None:
+def _note_steps_that_never_run(job: ImportedJob) -> None:
+    """A step that every combination skips would otherwise vanish without a trace."""
+    message = "no combination meets this step's condition, so it is left out"
     first = job.combinations[0]
-    for slot, step in first.passed_over.items():
-        if all(slot in other.passed_over for other in job.combinations):
-            first.skip(slot, step, "no combination meets this step's condition, so it is left out")
+    for position, step in first.skipped_steps.items():
+        if all(position in other.skipped_steps for other in job.combinations):
+            first.omit_step(position, step, message)
+
+
+def _fail_empty_combinations(job: ImportedJob) -> None:
+    """A job with nothing left to run would pass without having checked anything."""
+    message = "no step of this job is left; write one"
     for combination in job.combinations:
         if not any(step.run for step in combination.steps):
-            combination.block(Text.of("", job.at), "no step of this job is left; write one", _LAST)
+            combination.add_failing_step(Text.of("", job.at), message, LAST_POSITION)
 
 
-def _head(name: str, source: Source, destination: Destination) -> str:
+def _header(name: str, config: ImportedConfig, destination: Destination) -> str:
     intro = (
         f"Imported from {name}, whose lines each TODO cites. Where leaving something out could "
         f'hide a failure, a step named "{UNTRANSLATED}" fails the job until you replace it.'
     )
-    todos = (f"TODO (line {todo.at.line}): {todo.message}" for todo in sorted(set(source.todos)))
-    text = "\n".join([emitting.wrapped(intro).replace("\n  ", "\n"), *map(emitting.wrapped, todos)])
-    return "\n".join([destination.schema_line, *emitting.comment(text), destination.opening])
+    paragraphs = [yaml_writer.wrap_comment(intro, hanging_indent="")]
+    for todo in sorted(set(config.todos)):
+        paragraphs.append(yaml_writer.wrap_comment(f"TODO (line {todo.at.line}): {todo.message}"))
+    comments = yaml_writer.comment_lines("\n".join(paragraphs))
+    return "\n".join([destination.schema_line, *comments, destination.first_keys])
 
 
-def _todos(combinations: list[Combination]) -> Iterator[Problem]:
-    def described(step: Step, todo: Problem) -> Problem:
-        return Problem(todo.at, todo.message + (" (the job fails here)" if step.blocks else ""))
+def _body(config: ImportedConfig) -> str:
+    matrices = Matrices(config)
+    sections = {
+        "providers": {config.provider: {}},
+        "pipelines": config.pipelines,
+        "runners": config.runners,
+        "values": matrices.facts,
+        "matrices": yaml_writer.Spaced(matrices.by_name),
+    }
+    return "\n".join(yaml_writer.dump({key: part}) for key, part in sections.items() if part)
 
-    return (described(s, s.todo) for one in combinations for s in one.steps if s.todo)
+
+def _step_todos(combinations: list[Combination]) -> Iterator[Problem]:
+    for combination in combinations:
+        for step in combination.steps:
+            if step.todo and step.fails_job:
+                yield Problem(step.todo.at, f"{step.todo.message} (the job fails here)")
+            elif step.todo:
+                yield step.todo
 
 
-def _notes(source: Source, combinations: list[Combination]) -> Iterator[str]:
-    if failing := sum(any(step.blocks for step in one.steps) for one in combinations):
+def _notes(combinations: list[Combination]) -> Iterator[str]:
+    failing = sum(any(step.fails_job for step in one.steps) for one in combinations)
+    if failing:
         yield f'{count_of(failing, "job")} will fail at a step named "{UNTRANSLATED}"'
-    if bare := sum("image" not in one.settings for one in combinations):
+    without_image = sum("image" not in one.settings for one in combinations)
+    if without_image:
         yield (
-            f"`ci-matrix run` would run {count_of(bare, 'job')} directly on this machine, "
+            f"`ci-matrix run` would run {count_of(without_image, 'job')} directly on this machine, "
             "skipping any for another system; set `image` to run them in Docker"
         )
-    if source.provider == "circleci":
-        yield "move .circleci/config.yml away before `ci-matrix generate`, which never replaces it"

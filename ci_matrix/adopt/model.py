@@ -1,135 +1,200 @@
-"""Another provider's jobs, spelled out for each combination. Readers make them; folding follows."""
+"""What an importer makes of a CI file: each job, expanded into one copy for each combination.
+
+Nothing here is a template or a condition. An importer evaluates the provider's expressions for
+each combination, and `folding` later works out the templates and conditions that give the same.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Protocol, TypeAlias, TypeVar
 
-from ci_matrix.adopt.data import Row, Values
+from ci_matrix.adopt.naming import slug, unique_name
+from ci_matrix.adopt.values import Row, Values
 from ci_matrix.errors import Location, Problem
 from ci_matrix.matrix.job import UNTRANSLATED
-from ci_matrix.matrix.reading.document import Node
+from ci_matrix.matrix.reading.document import Node, Table
+
+T = TypeVar("T")
 
 
 class UntranslatableError(Exception):
-    """Says what has no counterpart here. It becomes a TODO, and never reaches the user as is."""
+    """Valid for the provider, but with no equivalent here. Importers turn it into a TODO."""
 
 
 @dataclass(frozen=True)
-class Hole:
-    """Text that may differ between combinations. The hint is the path of the value that gave it."""
+class Substitution:
+    """The result of a provider's expression, which may differ between combinations."""
 
     text: str
-    hint: str = ""
+    matrix_key: str = ""  # the dotted path of the matrix value that it was made from, if any
 
 
 @dataclass(frozen=True)
 class Variable:
-    """Text that only the running step knows."""
+    """An environment variable, whose value is known only when the step runs."""
 
     name: str
     secret: bool = False
 
 
-Phrase: TypeAlias = tuple[str | Hole | Variable, ...]
+# Text in which we still know what was literal, so that folding can put a template in its place.
+TextPart: TypeAlias = str | Substitution | Variable
+TextParts: TypeAlias = tuple[TextPart, ...]
+Setting: TypeAlias = TextParts | list[TextParts]
+
+# Sorts a job's steps. A step has the same position in every combination, which lets folding line
+# them up. Importers count from 0, with one more number for each level of nesting.
+Position: TypeAlias = tuple[int, ...]
+_JOB_TODOS = -3
+_JOB_FAILURES = -2
+FIRST_POSITION = (-1,)  # before all of the job's own steps
+LAST_POSITION = (10**6,)
 
 
-def is_known(phrase: Phrase) -> bool:
-    return not any(isinstance(part, Variable) for part in phrase)
+def is_static(parts: TextParts) -> bool:
+    """Whether the whole text is known before the job runs."""
+    return not any(isinstance(part, Variable) for part in parts)
 
 
-def spoken(phrase: Phrase) -> str:
-    """The text, with each variable as a shell would write it."""
-    return "".join(
-        p if isinstance(p, str) else p.text if isinstance(p, Hole) else f"${{{p.name}}}"
-        for p in phrase
-    )
+def part_text(part: TextPart) -> str:
+    if isinstance(part, Variable):
+        return f"${{{part.name}}}"
+    if isinstance(part, Substitution):
+        return part.text
+    return part
 
 
-def checked(phrase: Phrase, parse: Callable[[str], object]) -> Phrase:
-    """The phrase, if the matrix file will take it."""
-    if not is_known(phrase):
-        raise UntranslatableError(f"{spoken(phrase)} is only known when the job runs")
+def to_text(parts: TextParts) -> str:
+    """The parts joined, with each variable written as `${NAME}`."""
+    return "".join(map(part_text, parts))
+
+
+def validated(parts: TextParts, parse: Callable[[str], object]) -> TextParts:
+    """Returns the parts if they are static and `parse`, the setting's parser, accepts them."""
+    if not is_static(parts):
+        raise UntranslatableError(f"{to_text(parts)} is only known when the job runs")
     try:
-        parse(spoken(phrase))
+        parse(to_text(parts))
     except ValueError as error:
         raise UntranslatableError(str(error)) from None
-    return phrase
+    return parts
 
 
 @dataclass(kw_only=True)
 class Step:
-    slot: tuple[int, ...]  # orders steps, and is the same in each combination
-    run: Phrase = ()  # if empty, the step is only its TODO
-    name: Phrase = ()
-    env: dict[str, Phrase] = field(default_factory=dict)
-    cwd: Phrase = ()
-    timeout: Phrase = ()
+    """A script to run, a TODO comment, or both: a step that fails until its TODO is resolved."""
+
+    position: Position
+    run: TextParts = ()
+    name: TextParts = ()
+    env: dict[str, TextParts] = field(default_factory=dict)
+    cwd: TextParts = ()
+    timeout: TextParts = ()
     always: bool = False
-    shell: str = ""  # "": any will do
-    source: Node | None = None
+    shell: str = ""  # empty for a TODO, whose script works in any shell
+    source: Node | None = None  # None for a step that the importer added
     todo: Problem | None = None
 
     @property
-    def blocks(self) -> bool:
+    def fails_job(self) -> bool:
         return bool(self.todo and self.run)
 
 
 @dataclass(kw_only=True)
 class Combination:
+    """A job as it runs for one row of its matrix."""
+
     values: Row
-    settings: dict[str, Phrase | list[Phrase]] = field(default_factory=dict)  # as "checkout.lfs"
-    env: dict[str, Phrase] = field(default_factory=dict)
+    settings: dict[str, Setting] = field(default_factory=dict)  # by dotted path: "checkout.lfs"
+    env: dict[str, TextParts] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
-    needs: list[tuple[str, int]] = field(default_factory=list)  # a job, and one of its combinations
+    needs: list[tuple[str, int]] = field(default_factory=list)  # a job's id, a combination's index
     pipelines: list[str] = field(default_factory=list)
     unstable: bool = False
-    passed_over: dict[tuple[int, ...], Node] = field(default_factory=dict)  # by their conditions
+    skipped_steps: dict[Position, Node] = field(default_factory=dict)  # their condition is false
 
-    def extend(self, setting: str, more: list[Phrase]) -> None:
-        before = self.settings.get(setting)
-        self.settings[setting] = [*(before if isinstance(before, list) else []), *more]
+    def extend_setting(self, setting: str, more: list[TextParts]) -> None:
+        existing = self.settings.get(setting)
+        if not isinstance(existing, list):
+            existing = []
+        self.settings[setting] = [*existing, *more]
 
-    def remark(self, at: Location, message: str) -> None:
-        """A TODO for the whole job, which cannot make it pass when it should not."""
-        self.steps.append(Step(slot=(-3, *at[1:]), todo=Problem(at, message)))
+    def add_todo(self, at: Location, message: str) -> None:
+        """Adds a comment above the steps. Only for a difference that cannot hide a failure."""
+        self.steps.append(Step(position=(_JOB_TODOS, *at[1:]), todo=Problem(at, message)))
 
-    def skip(self, slot: tuple[int, ...], source: Node, message: str) -> None:
-        """Leave out a step that checks nothing."""
-        self.steps.append(Step(slot=slot, source=source, todo=Problem(source.at, message)))
+    def omit_step(self, position: Position, source: Node, message: str) -> None:
+        """Replaces a step with a comment. Only for a step that checks nothing."""
+        self.steps.append(Step(position=position, source=source, todo=Problem(source.at, message)))
 
-    def block(self, source: Node, message: str, slot: tuple[int, ...] = ()) -> None:
-        """Fail at that step, or else before the first, until someone has dealt with the TODO."""
-        plain = "".join(c for c in message if c.isprintable() and c not in "\"'`$\\!")
+    def add_failing_step(self, source: Node, message: str, position: Position = ()) -> None:
+        """Fails the job at that position, or before its first step, until the TODO is resolved."""
+        # The message quotes the imported file, so drop whatever a shell would interpret.
+        safe = "".join(c for c in message if c.isprintable() and c not in "\"'`$\\!")
         step = Step(
-            slot=slot or (-2, *source.at[1:]),
+            position=position or (_JOB_FAILURES, *source.at[1:]),
             name=(UNTRANSLATED,),
-            run=(f'echo "error: TODO in the matrix - {plain[:100]}"; exit 1',),
+            run=(f'echo "error: TODO in the matrix - {safe[:100]}"; exit 1',),
             source=source,
             todo=Problem(source.at, message),
         )
         self.steps.append(step)
 
     @contextmanager
-    def blocking(self, source: Node, slot: tuple[int, ...] = ()) -> Iterator[None]:
+    def translating(self, source: Node, position: Position = ()) -> Iterator[None]:
+        """Turns an UntranslatableError in the `with` block into a failing step."""
         try:
             yield
         except UntranslatableError as error:
-            self.block(source, str(error), slot)
+            self.add_failing_step(source, str(error), position)
 
 
 @dataclass(kw_only=True)
-class SourceJob:
+class ImportedJob:
     id: str
     at: Location
-    product: dict[str, Values]  # the axes that it was written with
+    axes: dict[str, Values]  # as declared, before any combination was included or excluded
     combinations: list[Combination]
 
 
 @dataclass(kw_only=True)
-class Source:
+class ImportedConfig:
+    """A whole CI file. Its pipelines and runners are already in the matrix file's format."""
+
     provider: str
     pipelines: dict[str, dict[str, object]] = field(default_factory=dict)
     runners: dict[str, object] = field(default_factory=dict)
-    jobs: dict[str, SourceJob] = field(default_factory=dict)
+    jobs: dict[str, ImportedJob] = field(default_factory=dict)
     todos: list[Problem] = field(default_factory=list)  # about the file as a whole
+    notes: list[str] = field(default_factory=list)  # advice to print after the import
+
+    def add_pipeline(self, preferred_name: str, pipeline: dict[str, object]) -> str:
+        """Returns the pipeline's name. Equal pipelines share one."""
+        return _add_named(self.pipelines, preferred_name, pipeline)
+
+    def add_runner(self, preferred_name: str, target: object) -> str:
+        """Returns the name of the runner that is `target` on this provider."""
+        return _add_named(self.runners, preferred_name, {self.provider: target})
+
+
+def _add_named(known: dict[str, T], preferred_name: str, value: T) -> str:
+    for name, other in known.items():
+        if other == value:
+            return name
+    name = unique_name(slug(preferred_name)[:60] or "other", set(map(str.lower, known)))
+    known[name] = value
+    return name
+
+
+class Importer(Protocol):
+    """What a provider's `importer` package defines."""
+
+    FILE_KIND: str  # for messages, with its article: "a Foo pipeline"
+    USUAL_PATH: str  # for messages: where projects usually keep such a file
+
+    def recognises(self, document: Table) -> bool:
+        """Whether the document is this provider's. The first importer that says so reads it."""
+
+    def read(self, document: Table) -> ImportedConfig:
+        """Raises BadFileError for an invalid file. What cannot be translated becomes a TODO."""

@@ -1,127 +1,185 @@
-"""Fits a combination's steps to one shell, and gives them the variables that they expect."""
+"""Rewrites imported scripts to run here, where a job has one shell and none of the provider's
+variables, and where `env` and `cwd` cannot refer to other variables.
+"""
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Mapping
 
 from ci_matrix.adopt.model import (
+    FIRST_POSITION,
     Combination,
-    Hole,
-    Phrase,
     Step,
+    TextPart,
+    TextParts,
     UntranslatableError,
     Variable,
-    is_known,
-    spoken,
+    is_static,
+    part_text,
+    to_text,
 )
 from ci_matrix.matrix.job import DEFAULT_SHELL
 
 BASH = "bash -e"
-# Left to itself, PowerShell exits with 0 after a program has failed.
+SH = "sh -e"
+# Without these arguments, PowerShell exits with 0 after a program has failed.
 POWERSHELL = """-Command "& { $ErrorActionPreference = 'stop'; . $args[0]; exit $LASTEXITCODE }\""""
-_PLAIN = (BASH, "sh -e", DEFAULT_SHELL)
+_INTERCHANGEABLE = (BASH, SH, DEFAULT_SHELL)  # bash runs a script that was written for any of them
+# An escape, a single-quoted string, a double-quoted string or a comment. Group 1 is the closing
+# single quote, and is empty if the string is still open.
 _QUOTING = re.compile(r"""\\.|'[^']*('|\Z)|"(?:\\.|[^"\\])*("|\Z)|(?<!\S)#[^\n]*""", re.DOTALL)
-_QUOTED_HEREDOC = re.compile(r"<<-?\s*['\"\\](\w+)(?!.*^\s*\1$)", re.DOTALL | re.MULTILINE)
+_OPEN_QUOTED_HEREDOC = re.compile(r"<<-?\s*['\"\\](\w+)(?!.*^\s*\1$)", re.DOTALL | re.MULTILINE)
+_SPECIAL_IN_DOUBLE_QUOTES = re.compile(r'["$`\\]')
 
 
 def is_posix(shell: str) -> bool:
     return shlex.split(shell)[0].rpartition("/")[2] in ("bash", "sh", "zsh", "dash", "bash.exe")
 
 
-def finish(combination: Combination, stand_ins: Mapping[str, str | None]) -> None:
-    """`stand_ins` has a shell word for each of the provider's variables, or None for no such."""
-    real = [step for step in combination.steps if step.shell]
-    phrases = [*combination.env.values()]
-    phrases += [phrase for step in real for phrase in (step.run, step.cwd, *step.env.values())]
-    secrets = {p.name for phrase in phrases for p in phrase if isinstance(p, Variable) and p.secret}
-    if secrets:
-        combination.settings["secrets"] = [(name,) for name in sorted(secrets)]
-    words = set(re.findall(r"\w+", " ".join(map(spoken, phrases))))
-    late, combination.env = _split(combination.env)
-    wanted: dict[str, Phrase] = {n: (f'"{w}"',) for n, w in stand_ins.items() if w and n in words}
-    wanted |= {name: _word(value) for name, value in late.items()}
-    if real and wanted:
-        real.append(_setting(wanted))
-        combination.steps.append(real[-1])
-    lacking = sorted(name for name in words if stand_ins.get(name, "") is None)
-    for step in real:
-        used = set(re.findall(r"\w+", spoken(step.run))) - {*combination.env, *late, *step.env}
-        if step.source and (unset := [name for name in lacking if name in used]):
-            message = f"nothing sets {', '.join(unset)} any more; set it under `env`, or do without"
-            combination.block(step.source, message)
-    shell = _job_shell(real)
+def with_expandable_variables(script: TextParts, shell: str) -> TextParts:
+    """Makes sure that the shell expands each Variable, even one inside single quotes."""
+    result: TextParts = ()
+    for part in script:
+        if not isinstance(part, Variable):
+            result += (part,)
+        elif not is_posix(shell) or _OPEN_QUOTED_HEREDOC.search(to_text(result)):
+            raise UntranslatableError(f"the script must read the variable {part.name} by itself")
+        elif _ends_in_single_quotes(to_text(result)):
+            result += ("'\"", part, "\"'")
+        else:
+            result += (part,)
+    return result
+
+
+def _ends_in_single_quotes(script: str) -> bool:
+    matches = list(_QUOTING.finditer(script))
+    return bool(matches) and matches[-1][1] == ""
+
+
+def adapt_scripts(combination: Combination, provider_variables: Mapping[str, str | None]) -> None:
+    """Sets the job's secrets, variables and shell. Importers call it after adding the steps.
+
+    `provider_variables` maps each variable that the provider sets to the shell expression that
+    replaces it, or to None if nothing can.
+    """
+    scripts = [step for step in combination.steps if step.shell]
+    texts = list(combination.env.values())
+    for step in scripts:
+        texts += [step.run, step.cwd, *step.env.values()]
+    _declare_secrets(combination, texts)
+
+    mentioned = _words(" ".join(map(to_text, texts)))
+    combination.env, dynamic_env = _split_env(combination.env)
+    assignments: dict[str, TextParts] = {}
+    for name, replacement in provider_variables.items():
+        if replacement and name in mentioned:
+            assignments[name] = (f'"{replacement}"',)
+    for name, value in dynamic_env.items():
+        assignments[name] = _double_quoted(value)
+    if scripts and assignments:
+        setup = _set_variables_step(assignments)
+        scripts.append(setup)
+        combination.steps.append(setup)
+
+    unavailable = {name for name, value in provider_variables.items() if value is None}
+    unavailable -= {*combination.env, *dynamic_env}
+    for step in scripts:
+        _fail_if_reads(step, unavailable, combination)
+
+    shell = _job_shell(scripts)
     if shell != DEFAULT_SHELL:
         combination.settings["shell"] = (shell,)
-    for step in real:
-        _fit(step, shell)
+    for step in scripts:
+        _adapt_step(step, shell)
 
 
-def _setting(words: Mapping[str, Phrase]) -> Step:
-    lines = [part for name, word in words.items() for part in (f"keep {name} ", *word, "\n")]
-    keep = 'keep() { export "$1=$2"; printf "%s=%s\\n" "$1" "$2" >> "$CI_MATRIX_ENV"; }\n'
-    return Step(slot=(-1,), name=("Set variables",), run=(keep, *lines), shell=BASH)
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text))
 
 
-def script(phrase: Phrase, shell: str) -> Phrase:
-    """The script with each variable written so that the shell expands it where it stands."""
-    done: Phrase = ()
-    for part in phrase:
-        if not isinstance(part, Variable):
-            done += (part,)
-        elif not is_posix(shell) or _QUOTED_HEREDOC.search(spoken(done)):
-            raise UntranslatableError(f"the script must read the variable {part.name} by itself")
-        else:
-            done += ("'\"", part, "\"'") if _in_single_quotes(spoken(done)) else (part,)
-    return done
+def _declare_secrets(combination: Combination, texts: list[TextParts]) -> None:
+    variables = [part for text in texts for part in text if isinstance(part, Variable)]
+    secrets = {variable.name for variable in variables if variable.secret}
+    if secrets:
+        combination.settings["secrets"] = [(name,) for name in sorted(secrets)]
 
 
-def _in_single_quotes(before: str) -> bool:
-    last = list(_QUOTING.finditer(before))[-1:]
-    return bool(last) and last[0][1] == ""
+def _fail_if_reads(step: Step, unavailable: Container[str], combination: Combination) -> None:
+    """A script that finds a variable empty might silently skip its work."""
+    unset = sorted(name for name in _words(to_text(step.run)) - {*step.env} if name in unavailable)
+    if step.source and unset:
+        message = f"nothing sets {', '.join(unset)} any more; set it under `env`, or do without"
+        combination.add_failing_step(step.source, message)
 
 
-def _split(env: dict[str, Phrase]) -> tuple[dict[str, Phrase], dict[str, Phrase]]:
-    """Those that a shell must work out, and those that `env` can hold."""
-    late = {name: value for name, value in env.items() if not is_known(value)}
-    changed = {name: value for name, value in late.items() if spoken(value) != f"${{{name}}}"}
-    return changed, {name: value for name, value in env.items() if name not in late}
+def _set_variables_step(assignments: Mapping[str, TextParts]) -> Step:
+    """A first step that sets the variables, each for the next one and for all later steps."""
+    run: TextParts = (
+        'keep() { export "$1=$2"; printf "%s=%s\\n" "$1" "$2" >> "$CI_MATRIX_ENV"; }\n',
+    )
+    for name, value in assignments.items():
+        run += (f"keep {name} ", *value, "\n")
+    return Step(position=FIRST_POSITION, name=("Set variables",), run=run, shell=BASH)
 
 
-def _word(phrase: Phrase) -> Phrase:
-    def escaped(part: Phrase) -> Phrase:
-        plain = not is_known(part) or not re.search(r'["$`\\]', spoken(part))
-        return part if plain else (re.sub(r'["$`\\]', r"\\\g<0>", spoken(part)),)
+def _split_env(env: dict[str, TextParts]) -> tuple[dict[str, TextParts], dict[str, TextParts]]:
+    """Returns the variables that `env` can hold, and those that a shell must compute."""
+    static, dynamic = {}, {}
+    for name, value in env.items():
+        if is_static(value):
+            static[name] = value
+        elif to_text(value) != f"${{{name}}}":  # NAME=${NAME} changes nothing
+            dynamic[name] = value
+    return static, dynamic
 
-    return ('"', *(piece for part in phrase for piece in escaped((part,))), '"')
+
+def _double_quoted(parts: TextParts) -> TextParts:
+    """One shell word, in which only the Variable parts are expanded."""
+
+    def escaped(part: TextPart) -> TextPart:
+        if isinstance(part, Variable) or not _SPECIAL_IN_DOUBLE_QUOTES.search(part_text(part)):
+            return part
+        return _SPECIAL_IN_DOUBLE_QUOTES.sub(r"\\\g<0>", part_text(part))
+
+    return ('"', *map(escaped, parts), '"')
 
 
 def _job_shell(steps: list[Step]) -> str:
+    """The shell that all steps share, or else bash, which can start the others."""
     shells = {step.shell for step in steps if step.source} or {DEFAULT_SHELL}
+    # The steps and the lines that we add are in POSIX syntax.
     needs_posix = any(
-        not step.source or not all(map(is_known, (step.cwd, *step.env.values()))) for step in steps
+        not step.source or not all(map(is_static, (step.cwd, *step.env.values()))) for step in steps
     )
     if len(shells) == 1 and (is_posix(*shells) or not needs_posix):
         return shells.pop()
-    return BASH if shells & {BASH, "sh -e"} else DEFAULT_SHELL
+    if shells & {BASH, SH}:  # the default shell's pipefail could fail a script that passed before
+        return BASH
+    return DEFAULT_SHELL
 
 
-def _fit(step: Step, shell: str) -> None:
-    if step.source and step.shell != shell:
-        if step.shell not in _PLAIN:
-            step.run = tuple(_handed_over(step))
-        elif step.shell == DEFAULT_SHELL and "|" in spoken(step.run):
+def _adapt_step(step: Step, job_shell: str) -> None:
+    if step.source and step.shell != job_shell:
+        if step.shell not in _INTERCHANGEABLE:
+            step.run = _run_in_own_shell(step)
+        elif step.shell == DEFAULT_SHELL and "|" in to_text(step.run):
             step.run = ("set -o pipefail\n", *step.run)
-    if not is_known(step.cwd):
-        step.run, step.cwd = ("cd ", *_word(step.cwd), "\n", *step.run), ()
-    late, step.env = _split(step.env)
-    for name, value in reversed(late.items()):
-        step.run = (f"export {name}=", *_word(value), "\n", *step.run)
+    if not is_static(step.cwd):
+        step.run = ("cd ", *_double_quoted(step.cwd), "\n", *step.run)
+        step.cwd = ()
+    step.env, dynamic_env = _split_env(step.env)
+    for name, value in reversed(dynamic_env.items()):
+        step.run = (f"export {name}=", *_double_quoted(value), "\n", *step.run)
 
 
-def _handed_over(step: Step) -> Iterator[str | Hole | Variable]:
-    """A job has one shell, which passes this step on to another."""
-    yield f"script=$(mktemp -d)/step{'.ps1' if POWERSHELL in step.shell else ''}\n"
-    yield "cat > \"$script\" <<'END_OF_STEP'\n"
-    yield from step.run
-    yield "" if spoken(step.run).endswith("\n") else "\n"
-    yield f'END_OF_STEP\n{shlex.join(shlex.split(step.shell))} "$script"\n'
+def _run_in_own_shell(step: Step) -> TextParts:
+    """A POSIX script that saves the step's script to a file, and runs the step's shell on it."""
+    suffix = ".ps1" if POWERSHELL in step.shell else ""  # PowerShell runs no other kind of file
+    final_newline = "" if to_text(step.run).endswith("\n") else "\n"
+    return (
+        f"script=$(mktemp -d)/step{suffix}\n",
+        "cat > \"$script\" <<'END_OF_STEP'\n",
+        *step.run,
+        final_newline,
+        f'END_OF_STEP\n{shlex.join(shlex.split(step.shell))} "$script"\n',
+    )

@@ -1,1 +1,6 @@
-"""From jobs that are spelled out for each combination back to short matrices."""
+"""Folds jobs that were expanded for each combination back into short matrices.
+
+`grid` chooses the axes, `config_names` the names, and `job_body` the settings and steps, for which
+it uses `templates` and `selectors`. `matrices` puts them together. Throughout, a combination is
+identified by its index in its job.
+"""

@@ -1,152 +1,197 @@
-"""A job's combinations as our axes, facts, `exclude` and `include`."""
+"""Describes a job's combinations with our `axes`, `exclude`, `include` and facts (`values`)."""
 
 import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
-from ci_matrix.adopt.data import Data, Row, identity, leaves, spell
 from ci_matrix.adopt.folding import selectors
-from ci_matrix.adopt.model import SourceJob
-from ci_matrix.adopt.naming import identifier, slug, unused
+from ci_matrix.adopt.model import ImportedJob
+from ci_matrix.adopt.naming import identifier, slug, unique_name
+from ci_matrix.adopt.values import Data, Row, flatten, format_value, row_key
+
+Texts: TypeAlias = Mapping[int, str]  # a text for some of the combinations, by their index
+
+_MAX_LABEL = 60
 
 
 class Facts(dict[str, dict[str, dict[str, str]]]):
-    """The file's `values`, which all of its matrices share."""
+    """The file's `values` section, which all its matrices share: axis, value, fact name, text."""
 
-    def add(self, axis: str, wanted: str, by_value: dict[str, str]) -> str:
-        """The fact's name: another than that wanted, if that means something else already."""
+    def add(self, axis: str, preferred_name: str, by_value: dict[str, str]) -> str:
+        """Returns the fact's name, which is numbered if another job gave it different texts."""
         known = self.setdefault(axis, {})
-        taken = {
-            name
-            for value, text in by_value.items()
-            for name, other in known.get(value, {}).items()
-            if other != text
-        }
-        name = unused(identifier(wanted), taken, "_")
+        taken = set()
+        for value, text in by_value.items():
+            taken |= {name for name, other in known.get(value, {}).items() if other != text}
+        name = unique_name(identifier(preferred_name), taken, "_")
         for value, text in by_value.items():
             known.setdefault(value, {})[name] = text
         return name
 
 
 class Grid:
-    """Their axes stay axes. Any other key is a fact if one axis decides it, and else an axis."""
+    """A job's combinations as a table, with a column for each key of the provider's matrix.
 
-    def __init__(self, job: SourceJob, facts: Facts) -> None:
-        self._facts = facts
-        self._product: dict[str, list[str]] = {}
-        self.axes: dict[str, list[str]] = {}  # the value in each combination
-        self._terms: dict[str, tuple[str, Sequence[str]]] = {}  # by their path: Jinja, and values
+    The job's declared axes stay axes. Any other key, such as one that `include` added, becomes a
+    fact if the value of one axis determines it, and a further axis if not.
+    """
+
+    def __init__(self, job: ImportedJob, facts: Facts) -> None:
         rows = [combination.values for combination in job.combinations]
         self.size = len(rows)
-        for key, values in job.product.items():
-            texts = _texts([*values, *(row.get(key) for row in rows)])
+        self.axes: dict[str, list[str]] = {}  # each axis's value in each combination
+        self._facts = facts
+        self._declared: dict[str, list[str]] = {}  # each declared axis's list of values
+        # By the provider's key in lower case: our Jinja variable for it, and its column.
+        self._variables: dict[str, tuple[str, Sequence[str]]] = {}
+
+        for key, values in job.axes.items():
+            # In one call, so that a mapping gets the same label in both lists.
+            texts = _axis_texts([*values, *(row.get(key) for row in rows)])
             axis = self._add_axis(key, texts[len(values) :])
-            self._product[axis] = list(dict.fromkeys(texts[: len(values)]))
-        self.written = list(self.axes)
-        flat = [dict(leaves(row)) for row in rows]
-        for path in dict.fromkeys(path for row in flat for path in row):
-            if path not in job.product:
-                self._add_other(path, [row.get(path, "") for row in flat], job)
-        self.points = [{a: self.axes[a][n] for a in self.axes} for n in range(self.size)]
+            self._declared[axis] = list(dict.fromkeys(texts[: len(values)]))
+        self.declared_axes = list(self.axes)
+        flat_rows = [dict(flatten(row)) for row in rows]
+        for path in dict.fromkeys(itertools.chain(*flat_rows)):
+            if path not in job.axes:
+                self._add_fact_or_axis(path, [row.get(path, "") for row in flat_rows], job)
+        self.rows = [
+            {axis: column[index] for axis, column in self.axes.items()}
+            for index in range(self.size)
+        ]
 
     def _add_axis(self, path: str, column: list[str]) -> str:
-        axis = unused(identifier(path), self.axes, "_")
+        axis = unique_name(identifier(path), self.axes, "_")
         self.axes[axis] = column
-        self._terms[path.lower()] = axis, column
+        self._variables[path.lower()] = axis, column
         return axis
 
-    def _add_other(self, path: str, column: list[str], job: SourceJob) -> None:
+    def _add_fact_or_axis(self, path: str, column: list[str], job: ImportedJob) -> None:
         key, _, field = path.partition(".")
         texts = dict(enumerate(column))
-        owner = self.named(key)[0] if key in job.product else ""
-        if owner and self.decider(texts, [owner]):
-            term = self.fact(owner, field, texts)
-        elif len(set(column)) > 1 and (axis := self.decider(texts, self.written)):
-            term = self.fact(axis, path, texts)
+        axis, name = None, path
+        if key in job.axes:  # a field of an axis whose values are mappings
+            parent, _ = self.variable_of(key)
+            if self.determining_axis(texts, [parent]):
+                axis, name = parent, field
+        if not axis and len(set(column)) > 1:
+            axis = self.determining_axis(texts, self.declared_axes)
+        if axis:
+            self._variables[path.lower()] = self.add_fact(axis, name, texts), column
         else:
-            term = self._add_axis(path, column)
-        self._terms[path.lower()] = term, column
+            self._add_axis(path, column)
 
-    def decider(self, texts: Mapping[int, str], axes: Sequence[str]) -> str | None:
-        """The shortest axis whose value tells the text of each of these combinations."""
-        sizes = {axis: len({self.axes[axis][n] for n in texts}) for axis in axes}
-        found = (a for a in axes if len({(self.axes[a][n], texts[n]) for n in texts}) == sizes[a])
-        return min(found, key=sizes.__getitem__, default=None)
+    def determining_axis(self, texts: Texts, axes: Sequence[str]) -> str | None:
+        """Of the axes whose value alone determines the text, the one with the fewest values."""
+        sizes = {}
+        for axis in axes:
+            values = [self.axes[axis][index] for index in texts]
+            pairs = set(zip(values, texts.values(), strict=True))
+            if len(pairs) == len(set(values)):
+                sizes[axis] = len(pairs)
+        return min(sizes, key=sizes.__getitem__, default=None)
 
-    def fact(self, axis: str, name: str, texts: Mapping[int, str]) -> str:
-        by_value = {self.axes[axis][number]: text for number, text in texts.items()}
+    def add_fact(self, axis: str, name: str, texts: Texts) -> str:
+        """Stores the texts as a fact of that axis, and returns the Jinja variable for it."""
+        by_value = {self.axes[axis][index]: text for index, text in texts.items()}
         return f"{axis}.{self._facts.add(axis, name, by_value)}"
 
-    def named(self, path: str) -> tuple[str, Sequence[str]]:
-        """Jinja for one of their keys, or "", and its value in each combination."""
-        return self._terms.get(path.lower(), ("", ()))
+    def variable_of(self, matrix_key: str) -> tuple[str, Sequence[str]]:
+        """The Jinja variable for one of the provider's keys ("" if none), and its column."""
+        return self._variables.get(matrix_key.lower(), ("", ()))
 
-    def term(self, texts: Mapping[int, str], hint: str) -> str:
-        """Jinja that gives these texts in these combinations, or "" if no name does."""
-        others = self._terms.values() if len(set(texts.values())) > 1 else ()
-        for term, column in (self.named(hint), *others):
-            if term and all(column[number] == text for number, text in texts.items()):
-                return term
+    def find_variable(self, texts: Texts, matrix_key: str) -> str:
+        """A Jinja variable that has these texts, or "". The one for `matrix_key` is tried first."""
+        candidates = [self.variable_of(matrix_key)]
+        if len(set(texts.values())) > 1:  # a constant could match another variable by chance
+            candidates += self._variables.values()
+        for variable, column in candidates:
+            if variable and all(column[index] == text for index, text in texts.items()):
+                return variable
         return ""
 
-    def affixed(self, texts: Mapping[int, str]) -> str:
-        """The same, for texts that are a name's value with something before or after it."""
+    def find_concatenation(self, texts: Texts) -> str:
+        """Jinja such as `'gcc-' ~ version` that gives these texts, or ""."""
         first = min(texts)
-        for term, column in self._terms.values():
-            before, _, after = texts[first].partition(column[first] or "\0")
-            if all(before + column[number] + after == text for number, text in texts.items()):
-                return " ~ ".join(
-                    filter(None, [before and repr(before), term, after and repr(after)])
-                )
+        for variable, column in self._variables.values():
+            # partition() rejects an empty separator, and no text holds a NUL.
+            prefix, _, suffix = texts[first].partition(column[first] or "\0")
+            if all(prefix + column[index] + suffix == text for index, text in texts.items()):
+                operands = [prefix and repr(prefix), variable, suffix and repr(suffix)]
+                return " ~ ".join(filter(None, operands))
         return ""
 
-    def structure(self) -> dict[str, object]:
-        """The matrix's `axes`, `exclude` and `include`."""
-        inside = [p for p in self.points if all(p[a] in v for a, v in self._product.items())]
+    def to_yaml(self) -> dict[str, object]:
+        """The `axes`, `exclude` and `include` that give exactly these combinations."""
         if not self.axes:
             return {}
-        if not (self._product and inside):
-            blank = {axis for axis, value in self.points[0].items() if not value}
-            rest = [{a: v for a, v in p.items() if v or a not in blank} for p in self.points[1:]]
-            return {"include": [self.points[0], *rest]}
-        usual = {
-            axis: Counter(point[axis] for point in inside).most_common(1)[0][0]
+        declared_rows = list(filter(self._has_declared_values, self.rows))
+        if not (self._declared and declared_rows):
+            return {"include": self._all_rows_as_include()}
+
+        # An axis that was not declared lists only its commonest value, which `include` overrides.
+        defaults = {
+            axis: Counter(row[axis] for row in declared_rows).most_common(1)[0][0]
             for axis in self.axes
-            if axis not in self._product
+            if axis not in self._declared
         }
-        axes = self._product | {axis: [value] for axis, value in usual.items()}
-        wanted = {tuple(point.values()) for point in self.points}
+        axes = self._declared | {axis: [value] for axis, value in defaults.items()}
         product = {
-            row: dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())
+            values: dict(zip(axes, values, strict=True))
+            for values in itertools.product(*axes.values())
         }
-        kept = [point for row, point in product.items() if row in wanted]
-        dropped = [point for row, point in product.items() if row not in wanted]
-        include = [
-            {axis: value for axis, value in point.items() if usual.get(axis) != value}
-            for point in self.points
-            if tuple(point.values()) not in product
-        ]
-        exclude = list(map(selectors.selector, selectors.cover(dropped, kept))) if dropped else []
-        parts = {"axes": axes, "exclude": exclude, "include": include}
-        return {key: part for key, part in parts.items() if part}
+        wanted = {tuple(row.values()) for row in self.rows}
+        kept = [row for values, row in product.items() if values in wanted]
+        dropped = [row for values, row in product.items() if values not in wanted]
+
+        result: dict[str, object] = {"axes": axes}
+        if dropped:
+            result["exclude"] = list(map(selectors.to_yaml, selectors.find_selectors(dropped, kept)))
+        extra_rows = [row for row in self.rows if tuple(row.values()) not in product]
+        if extra_rows:
+            result["include"] = [_without_defaults(row, defaults) for row in extra_rows]
+        return result
+
+    def _has_declared_values(self, row: Mapping[str, str]) -> bool:
+        return all(row[axis] in values for axis, values in self._declared.items())
+
+    def _all_rows_as_include(self) -> list[dict[str, str]]:
+        """The first row names every axis. Later rows may omit one that is empty in both."""
+        first, *rest = self.rows
+        empty = {axis: value for axis, value in first.items() if not value}
+        return [first, *(_without_defaults(row, empty) for row in rest)]
 
 
-def _texts(values: list[Data]) -> list[str]:
-    """Text is itself. A mapping gets a label that no other value of the axis has."""
-    taken = {spell(value).lower() for value in values if not isinstance(value, dict)}
+def _without_defaults(row: Mapping[str, str], defaults: Mapping[str, str]) -> dict[str, str]:
+    return {axis: value for axis, value in row.items() if defaults.get(axis) != value}
+
+
+def _axis_texts(values: list[Data]) -> list[str]:
+    """Our axis values are text, so each mapping gets a label that no other value has."""
+    taken = {format_value(value).lower() for value in values if not isinstance(value, dict)}
     mappings = [value for value in values if isinstance(value, dict)]
     labels: dict[object, str] = {}
-    for mapping in mappings:
-        if identity(mapping) not in labels:
-            labels[identity(mapping)] = label = unused(_label(mapping, mappings), taken)
-            taken.add(label.lower())
-    return [labels[identity(v)] if isinstance(v, dict) else spell(v) for v in values]
+    texts = []
+    for value in values:
+        if not isinstance(value, dict):
+            texts.append(format_value(value))
+            continue
+        key = row_key(value)
+        if key not in labels:
+            labels[key] = unique_name(_label(value, mappings), taken)
+            taken.add(labels[key].lower())
+        texts.append(labels[key])
+    return texts
 
 
 def _label(mapping: Row, all_mappings: list[Row]) -> str:
-    """Its name; else a field that tells the mappings apart; else its first fields."""
-    count = len(set(map(identity, all_mappings)))
+    """From a field that tells the mappings apart, `name` if possible; or from the first three."""
+    count = len(set(map(row_key, all_mappings)))
+    basis: Data = list(mapping.values())[:3]
     for key in ("name", *mapping):
-        if mapping.get(key) and len({spell(other.get(key)) for other in all_mappings}) == count:
-            return slug(spell(mapping[key]))[:60] or "other"
-    return slug(spell(list(mapping.values())[:3]))[:60] or "other"
+        distinct = {format_value(other.get(key)) for other in all_mappings}
+        if mapping.get(key) and len(distinct) == count:
+            basis = mapping[key]
+            break
+    return slug(format_value(basis))[:_MAX_LABEL] or "other"

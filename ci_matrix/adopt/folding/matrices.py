@@ -1,100 +1,116 @@
-"""A matrix for each job, under that job's id, with its `needs` in terms of the new names."""
+"""Makes one matrix for each imported job, and rewrites `needs` in terms of the new job names."""
 
 import fnmatch
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
+from ci_matrix.adopt.folding.config_names import config_names
 from ci_matrix.adopt.folding.grid import Facts, Grid
-from ci_matrix.adopt.folding.names import config_names
-from ci_matrix.adopt.folding.settings import Setting, fold_settings
-from ci_matrix.adopt.folding.steps import fold_steps
-from ci_matrix.adopt.model import Combination, Source, SourceJob
-from ci_matrix.adopt.naming import slug, unused
+from ci_matrix.adopt.folding.job_body import fold_settings, fold_steps
+from ci_matrix.adopt.model import Combination, ImportedConfig, ImportedJob, Setting
+from ci_matrix.adopt.naming import slug, unique_name
 from ci_matrix.errors import BadFileError, Problem
 
 
 class Matrices:
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self.facts = Facts()
-        self._keys: dict[str, str] = {}
-        self._names: dict[str, list[str]] = {}  # of each job's combinations
-        self._taken: set[str] = set()
-        grids = {job.id: Grid(job, self.facts) for job in source.jobs.values()}
-        heads = {job.id: self._name(job, grids[job.id]) for job in source.jobs.values()}
-        _follow_needs(source)
-        self.by_name = {
-            self._keys[job.id]: heads[job.id] | self._matrix(job, grids[job.id])
-            for job in source.jobs.values()
-        }
+    """The file's `matrices` section (`by_name`), and its `values` section (`facts`)."""
 
-    def _name(self, job: SourceJob, grid: Grid) -> dict[str, object]:
-        refused = set(self._taken)
+    def __init__(self, config: ImportedConfig) -> None:
+        self.facts = Facts()
+        self.by_name: dict[str, object] = {}
+        self._config = config
+        self._keys: dict[str, str] = {}  # by job id: the key of its matrix, and of its job there
+        self._job_names: dict[str, list[str]] = {}  # by job id: each combination's full name
+        self._taken: set[str] = set()  # all of those keys and names, in lower case
+
+        jobs = config.jobs.values()
+        grids = {job.id: Grid(job, self.facts) for job in jobs}
+        # Every job must have its name before any job's `needs` can be written.
+        name_templates = {job.id: self._assign_names(job, grids[job.id]) for job in jobs}
+        _limit_pipelines_to_needs(config)
+        for job in jobs:
+            matrix = self._matrix(job, grids[job.id], name_templates[job.id])
+            self.by_name[self._keys[job.id]] = matrix
+
+    def _assign_names(self, job: ImportedJob, grid: Grid) -> str:
+        """Picks a key whose job names clash with no others, and returns the name template."""
+        rejected = set(self._taken)
         while True:
-            key = unused(slug(job.id) or "job", refused)
+            key = unique_name(slug(job.id) or "job", rejected)
             template, configs = config_names(grid, key)
             names = [f"{config}-{key}" if grid.axes else key for config in configs]
             if self._taken.isdisjoint(map(str.lower, names)):
                 break
-            refused.add(key.lower())
-        self._keys[job.id], self._names[job.id] = key, names
+            rejected.add(key.lower())
+        self._keys[job.id] = key
+        self._job_names[job.id] = names
         self._taken.update(map(str.lower, (key, *names)))
-        return {"name": template} if template else {}
+        return template
 
-    def _matrix(self, job: SourceJob, grid: Grid) -> dict[str, object]:
+    def _matrix(self, job: ImportedJob, grid: Grid, name_template: str) -> dict[str, object]:
         key = self._keys[job.id]
         settings, overrides = fold_settings(grid, list(map(self._settings, job.combinations)))
+        if not grid.axes:  # the default name would be KEY-KEY
+            settings = {"name": key, **settings}
         steps = list(fold_steps(grid, job.combinations))
-        return {
-            **grid.structure(),
-            "jobs": {key: {**({} if grid.axes else {"name": key}), **settings, "steps": steps}},
-            **({"overrides": overrides} if overrides else {}),
+        matrix = {
+            "name": name_template,
+            **grid.to_yaml(),
+            "jobs": {key: {**settings, "steps": steps}},
+            "overrides": overrides,
         }
+        return {name: value for name, value in matrix.items() if value}
 
     def _settings(self, combination: Combination) -> dict[str, Setting]:
-        # A stable job may not need an unstable one, and the provider ran it whatever that did.
-        every, jobs = dict.fromkeys(combination.needs), self._source.jobs
-        after = [(job, number) for job, number in every if jobs[job].combinations[number].unstable]
-        needs = [link for link in every if link not in after]
+        # A stable job may not need an unstable one. `after` matches what the provider did, which
+        # was to wait for that job and then run whatever its result.
+        links: dict[str, list[tuple[str, int]]] = {"needs": [], "after": []}
+        for job_id, index in dict.fromkeys(combination.needs):
+            unstable = self._config.jobs[job_id].combinations[index].unstable
+            links["after" if unstable else "needs"].append((job_id, index))
+
         settings: dict[str, Setting] = {}
-        for setting, links in (("needs", needs), ("after", after)):
-            if links:
-                settings[setting] = [(word,) for word in self._words(links)]
-        if combination.pipelines != list(self._source.pipelines):
+        for setting, targets in links.items():
+            if targets:
+                settings[setting] = [(pattern,) for pattern in self._job_patterns(targets)]
+        if combination.pipelines != list(self._config.pipelines):
             settings["pipelines"] = [(name,) for name in combination.pipelines]
         if combination.unstable:
             settings["unstable"] = ("true",)
-        return settings | combination.settings | {f"env.{k}": v for k, v in combination.env.items()}
+        env = {f"env.{name}": value for name, value in combination.env.items()}
+        return settings | combination.settings | env
 
-    def _words(self, links: list[tuple[str, int]]) -> Iterator[str]:
-        """A glob where it matches just the jobs wanted, so that it follows the axes."""
-        for job in dict.fromkeys(job for job, _ in links):
-            names = [self._names[job][number] for other, number in links if other == job]
-            glob = f"*-{self._keys[job]}"
-            exact = set(fnmatch.filter(self._taken, glob.lower())) == set(map(str.lower, names))
-            yield from [glob] if exact and names[1:] else names
+    def _job_patterns(self, targets: list[tuple[str, int]]) -> Iterator[str]:
+        """The jobs' names, or a glob if it matches just those: it will cover new axis values."""
+        for job_id in dict.fromkeys(job_id for job_id, _ in targets):
+            names = [self._job_names[job_id][index] for other, index in targets if other == job_id]
+            glob = f"*-{self._keys[job_id]}"
+            matched = set(fnmatch.filter(self._taken, glob.lower()))
+            if len(names) > 1 and matched == set(map(str.lower, names)):
+                yield glob
+            else:
+                yield from names
 
 
-def _follow_needs(source: Source) -> None:
-    """A job runs only in the pipelines that run all it needs."""
+def _limit_pipelines_to_needs(config: ImportedConfig) -> None:
+    """Keeps a job only in the pipelines that also run everything it needs, as providers do."""
     graph = {
-        (job.id, number): combination.needs
-        for job in source.jobs.values()
-        for number, combination in enumerate(job.combinations)
+        (job.id, index): combination.needs
+        for job in config.jobs.values()
+        for index, combination in enumerate(job.combinations)
     }
     try:
         order = list(TopologicalSorter(graph).static_order())
     except CycleError as error:
-        cycle = [job for job, _ in error.args[1]]
+        cycle = [job_id for job_id, _ in error.args[1]]
         message = f"jobs wait in a cycle: {' -> '.join(cycle)}; remove a link and import again"
-        raise BadFileError([Problem(source.jobs[cycle[0]].at, message)]) from None
-    for job, number in order:
-        combination = source.jobs[job].combinations[number]
-        needs = [source.jobs[other].combinations[n] for other, n in combination.needs]
-        combination.pipelines = [
-            name
-            for name in source.pipelines
-            if all(name in one.pipelines for one in (combination, *needs))
-        ]
+        raise BadFileError([Problem(config.jobs[cycle[0]].at, message)]) from None
+    for job_id, index in order:
+        job = config.jobs[job_id]
+        combination = job.combinations[index]
+        shared = set(combination.pipelines)
+        for other_id, other_index in combination.needs:
+            shared &= set(config.jobs[other_id].combinations[other_index].pipelines)
+        combination.pipelines = [name for name in config.pipelines if name in shared]
         if not combination.pipelines:
-            combination.remark(source.jobs[job].at, "no pipeline runs this; set its `pipelines`")
+            combination.add_todo(job.at, "no pipeline runs this; set its `pipelines`")

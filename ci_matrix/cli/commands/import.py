@@ -3,9 +3,10 @@ from pathlib import Path
 import click
 
 from ci_matrix.adopt.importing import import_file
-from ci_matrix.adopt.writing import Destination
+from ci_matrix.adopt.destination import Destination
 from ci_matrix.cli.display.new_matrix import show_new_matrix
 from ci_matrix.cli.options import project_location, project_options
+from ci_matrix.providers import registry
 
 
 @click.command("import")
@@ -23,4 +24,6 @@ def command(source: Path) -> None:
       ci-matrix import .circleci/config.yml
       ci-matrix import .github/workflows/docs.yml --file configs/docs.yaml
     """
-    show_new_matrix(import_file(source, Destination(*project_location())))
+    destination = Destination(*project_location())
+    importers = [provider.importer() for provider in registry.all_providers()]
+    show_new_matrix(import_file(source, destination, list(filter(None, importers))))

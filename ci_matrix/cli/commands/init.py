@@ -1,7 +1,7 @@
 import click
 
-from ci_matrix.adopt.starter import start
-from ci_matrix.adopt.writing import Destination
+from ci_matrix.adopt.starter import write_starter
+from ci_matrix.adopt.destination import Destination
 from ci_matrix.cli.display.new_matrix import show_new_matrix
 from ci_matrix.cli.options import project_location, project_options
 
@@ -19,4 +19,4 @@ def command() -> None:
       ci-matrix init
       ci-matrix init -C path/to/project
     """
-    show_new_matrix(start(Destination(*project_location())))
+    show_new_matrix(write_starter(Destination(*project_location())))

@@ -2,7 +2,7 @@
 
 import click
 
-from ci_matrix.adopt.writing import Written
+from ci_matrix.adopt.destination import Written
 from ci_matrix.cli.display.output import note, warn
 from ci_matrix.errors import count_of
 from ci_matrix.providers.templating import command_line
@@ -13,6 +13,8 @@ def show_new_matrix(written: Written) -> None:
         click.echo(f"wrote {name}")
     warn(written.todos)
     note(written.notes)
-    tool, marked = command_line(written.plan), count_of(len(written.todos), "TODO")
-    size = count_of(len(written.plan.jobs), "job") + (f" and {marked}" if written.todos else "")
+    size = count_of(len(written.plan.jobs), "job")
+    if written.todos:
+        size += f" and {count_of(len(written.todos), 'TODO')}"
+    tool = command_line(written.plan)
     click.echo(f"{size}; next, try `{tool} list`, `{tool} run` and `{tool} generate`")

@@ -1,98 +1,103 @@
-"""Where a job runs: its executor as an image and a runner."""
+"""Where a job runs: its executor becomes an image and a runner."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
-from ci_matrix.adopt.data import items, table, text
-from ci_matrix.adopt.model import Combination, Hole, Phrase, Source, UntranslatableError, checked
-from ci_matrix.adopt.naming import name_for
+from ci_matrix.adopt.model import (
+    Combination,
+    ImportedConfig,
+    Substitution,
+    UntranslatableError,
+    validated,
+)
+from ci_matrix.adopt.nodes import as_list, as_mapping
 from ci_matrix.matrix.reading import scalars
-from ci_matrix.matrix.reading.document import Node, Table, Text
-from ci_matrix.providers.circleci.importer.scope import Argument, Scope
+from ci_matrix.matrix.reading.document import Node, Table
+from ci_matrix.providers.circleci.importer.parameters import Argument, Scope
 
-KEYS = ("docker", "machine", "macos", "resource_class", "shell", "working_directory")
+# A job may set these itself, or take them from the executor that it names.
+EXECUTOR_KEYS = ("docker", "machine", "macos", "resource_class", "shell", "working_directory")
 
 
-def executor_keys(
-    job: Mapping[str, Node], scope: Scope, executors: Mapping[str, Node], to: Combination
+def apply_executor(
+    job: Mapping[str, Node],
+    scope: Scope,
+    executors: Mapping[str, Node],
+    config: ImportedConfig,
+    combination: Combination,
 ) -> dict[str, Argument]:
-    """The executor's keys, under the job's own. Their `environment` goes to the combination."""
-    layers = [(job, scope)]
+    """Sets the job's environment, image and runner, and returns its EXECUTOR_KEYS."""
+    layers = [(job, scope)]  # a later layer overrides an earlier one
     if "executor" in job:
-        with to.blocking(job["executor"]):
-            layers.insert(0, _named(scope.resolve(job["executor"]), executors))
-    keys = {k: Argument(part[k], at) for part, at in layers for k in KEYS if k in part}
-    if "docker" in keys and (images := items(keys["docker"].node)):
-        layers.insert(0, (table(images[0]), keys["docker"].scope))
-    for part, at in layers:
-        if "environment" in part:
-            with to.blocking(part["environment"]):
-                to.env |= dict(read_environment(part["environment"], at))
+        with combination.translating(job["executor"]):
+            layers.insert(0, _named_executor(scope.resolve(job["executor"]), executors))
+    keys: dict[str, Argument] = {}
+    for layer, layer_scope in layers:
+        keys |= layer_scope.bind({key: layer[key] for key in EXECUTOR_KEYS if key in layer})
+
+    docker = keys.get("docker")
+    if docker and as_list(docker.node):  # the primary container can have an `environment` too
+        layers.insert(0, (as_mapping(as_list(docker.node)[0]), docker.scope))
+    for layer, layer_scope in layers:
+        if "environment" in layer:
+            with combination.translating(layer["environment"]):
+                combination.env |= layer_scope.environment(layer["environment"])
+
+    if docker:
+        with combination.translating(docker.node):
+            _set_image(docker, combination)
+    runner_keys = [key for key in ("machine", "macos", "resource_class") if key in keys]
+    if runner_keys:
+        with combination.translating(keys[runner_keys[0]].node):
+            _set_runner(keys, config, combination)
     return keys
 
 
-def _named(choice: Argument, executors: Mapping[str, Node]) -> tuple[Mapping[str, Node], Scope]:
-    node, scope, _ = choice
-    name = scope.word(node.get("name", node) if isinstance(node, Table) else node)
+def _named_executor(
+    reference: Argument, executors: Mapping[str, Node]
+) -> tuple[Mapping[str, Node], Scope]:
+    """The definition of `executor: NAME` or `executor: {name: NAME, ...}`, and the scope in it."""
+    node, scope, _ = reference
+    arguments: dict[str, Node] = node if isinstance(node, Table) else {}
+    name = scope.text(arguments.get("name", node))
     if name not in executors:
         raise UntranslatableError(f"the executor {name} is an orb's; set `image` or `runner`")
-    definition = table(executors[name])
-    return definition, scope.entering(
-        definition, scope.passing(node if isinstance(node, Table) else None)
-    )
+    definition = as_mapping(executors[name])
+    return definition, scope.enter(definition, scope.bind(arguments))
 
 
-def read_environment(node: Node | None, scope: Scope) -> Iterator[tuple[str, Phrase]]:
-    for item in items(node):
-        if isinstance(item, Text):
-            key, _, rest = item.partition("=")
-            pairs: dict[str, Node] = {key: Text.of(rest, item.at)}
-        else:
-            pairs = table(item)
-        for name, value in pairs.items():
-            checked((name,), scalars.variable)
-            yield str(name), scope.phrase(value)
-
-
-def set_machine(keys: Mapping[str, Argument], source: Source, to: Combination) -> None:
-    if "docker" in keys:
-        with to.blocking(keys["docker"].node):
-            _image(keys["docker"], to)
-    if named := [keys[key].node for key in ("machine", "macos", "resource_class") if key in keys]:
-        with to.blocking(named[0]):
-            _runner(keys, source, to)
-
-
-def _image(docker: Argument, to: Combination) -> None:
-    for number, node in enumerate(items(docker.node)):
-        container = table(node)
-        if number:
-            to.block(node, "no service container is started; start it in a step")
+def _set_image(docker: Argument, combination: Combination) -> None:
+    for index, node in enumerate(as_list(docker.node)):
+        container = as_mapping(node)
+        if index > 0:  # the steps run in the first container, and the others are services
+            combination.add_failing_step(node, "no service container is started; start it in a step")
             continue
-        image = docker.scope.phrase(container.get("image", node))
-        to.settings["image"] = checked(image, scalars.reference)
+        image = docker.scope.interpolate(container.get("image", node))
+        combination.settings["image"] = validated(image, scalars.reference)
         if "user" in container:
-            to.settings["docker.user"] = checked(docker.scope.phrase(container["user"]), str)
-        for key in container:
+            user = docker.scope.interpolate(container["user"])
+            combination.settings["docker.user"] = validated(user, str)
+        for key, value in container.items():
             if key not in ("image", "environment", "user"):
-                to.remark(container[key].at, f"the container's `{key}` is left out")
+                combination.add_todo(value.at, f"the container's `{key}` is left out")
 
 
-def _runner(keys: Mapping[str, Argument], source: Source, to: Combination) -> None:
-    target: dict[str, object] = {}
-    for key in ("machine", "macos"):
-        if key in keys and isinstance(details := keys[key].node, Table):
-            target[key] = {str(k): keys[key].scope.word(text(v)) for k, v in details.items()}
-    size = (
-        keys["resource_class"].scope.word(keys["resource_class"].node)
-        if "resource_class" in keys
-        else ""
-    )
-    if size:
-        checked((size,), scalars.line)
-    if not (target or size):
+def _set_runner(
+    keys: Mapping[str, Argument], config: ImportedConfig, combination: Combination
+) -> None:
+    machine: dict[str, object] = {}
+    for key, (node, scope, _) in keys.items():
+        if key in ("machine", "macos") and isinstance(node, Table):
+            machine[key] = {str(name): scope.text(value) for name, value in node.items()}
+    resource_class = keys["resource_class"].text() if "resource_class" in keys else ""
+    if resource_class:
+        validated((resource_class,), scalars.line)
+
+    if machine and resource_class:
+        name = config.add_runner(resource_class, machine | {"resource_class": resource_class})
+    elif resource_class:
+        name = config.add_runner(resource_class, resource_class)
+    elif machine:
+        name = config.add_runner(next(iter(machine)), machine)
+    else:  # `machine: true` says nothing that the default runner does not
         return
-    wanted = size or next(iter(target))
-    runner = {"circleci": target | ({"resource_class": size} if size else {}) if target else size}
-    name = name_for(runner, wanted, source.runners)
-    source.runners[name] = runner
-    to.settings["runner"] = (Hole(name, "runner"),)
+    combination.settings["runner"] = (Substitution(name, "runner"),)

@@ -1,4 +1,4 @@
-"""Parses GitHub's `${{ }}` expressions. Operators become calls that are named after them."""
+"""Parses GitHub's `${{ }}` expressions. An operator becomes a call that is named after it."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
 
-from ci_matrix.adopt.data import NUMBER, Data, Number
+from ci_matrix.adopt.values import NUMBER, Data, Number
 from ci_matrix.adopt.model import UntranslatableError
 
 MAX_TOKENS = 400  # keeps parsing and evaluation within Python's stack
@@ -14,10 +14,12 @@ MAX_DEPTH = 50  # as on GitHub
 _TOKEN = re.compile(
     rf"'(?:[^']|'')*+'|(?:{NUMBER})(?!\w)|[A-Za-z_][\w-]*|[=!<>]=|&&|\|\||\S", re.ASCII
 )
+# `}}` in a string does not end an expression. Group 2 is missing if nothing does.
 _EMBEDDED = re.compile(r"\$\{\{((?:'[^']*+'|[^'}]|\}(?!\}))*+)(\}\})?")
-_LEVELS = (("||",), ("&&",), ("==", "!="), ("<", "<=", ">", ">="))
-_WORDS: dict[str, Data] = {"true": True, "false": False, "null": None}
-_NAME = re.compile(r"[A-Za-z_][\w-]*").fullmatch
+# Binary operators, from the loosest to the tightest.
+_PRECEDENCE = (("||",), ("&&",), ("==", "!="), ("<", "<=", ">", ">="))
+_KEYWORDS: dict[str, Data] = {"true": True, "false": False, "null": None}
+_is_name = re.compile(r"[A-Za-z_][\w-]*").fullmatch
 
 
 @dataclass(frozen=True)
@@ -39,42 +41,47 @@ class Call:
 Expression: TypeAlias = Literal | Name | Call
 
 
-def split(text: str) -> Iterator[str | Expression]:
-    """The text between expressions, and the expressions."""
+def split_text(text: str) -> Iterator[str | Expression]:
+    """The literal text and the parsed expressions in it, in order."""
     position = 0
-    for found in _EMBEDDED.finditer(text):
-        if not found[2]:
+    for match in _EMBEDDED.finditer(text):
+        if not match[2]:
             raise UntranslatableError("an expression lacks its closing braces")
-        if found.start() > position:
-            yield text[position : found.start()]
-        yield parse(found[1])
-        position = found.end()
+        if match.start() > position:
+            yield text[position : match.start()]
+        yield parse(match[1])
+        position = match.end()
     if position < len(text):
         yield text[position:]
 
 
 @cache
 def parse(source: str) -> Expression:
-    return _Parser(source).whole()
+    return _Parser(source).parse()
 
 
 def path_of(expression: Expression) -> str:
-    """As in `matrix.config.os`, or "" for anything but a plain look-up."""
+    """The dotted path, such as `matrix.config.os`, or "" if this is not a plain look-up."""
     match expression:
         case Name(name):
             return name
-        case Call("[]", (target, Literal(str(key)))) if start := path_of(target):
-            return f"{start}.{key}"
+        case Call("[]", (target, Literal(str(key)))):
+            parent = path_of(target)
+            if parent:
+                return f"{parent}.{key}"
     return ""
 
 
 class _Parser:
+    """A recursive-descent parser."""
+
     def __init__(self, source: str) -> None:
         self._error = UntranslatableError(f"cannot read the expression {source.strip()[:80]!r}")
+        # A stack: the next token is last, and "" marks the end of the input.
         self._tokens: list[str] = ["", *reversed(_TOKEN.findall(source))]
         self._depth = 0
 
-    def whole(self) -> Expression:
+    def parse(self) -> Expression:
         if len(self._tokens) > MAX_TOKENS:
             raise self._error
         expression = self._binary(0)
@@ -82,17 +89,20 @@ class _Parser:
         return expression
 
     def _take(self, *wanted: str) -> str:
-        return self._tokens.pop() if self._tokens[-1] in wanted else ""
+        """Consumes the next token if it is one of these, and else returns ""."""
+        if self._tokens[-1] in wanted:
+            return self._tokens.pop()
+        return ""
 
     def _expect(self, wanted: str) -> None:
         if self._tokens.pop() != wanted:
             raise self._error
 
     def _binary(self, level: int) -> Expression:
-        if level == len(_LEVELS):
+        if level == len(_PRECEDENCE):
             return self._unary()
         left = self._binary(level + 1)
-        while operator := self._take(*_LEVELS[level]):
+        while operator := self._take(*_PRECEDENCE[level]):
             left = Call(operator, (left, self._binary(level + 1)))
         return left
 
@@ -100,9 +110,13 @@ class _Parser:
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise self._error
-        found = Call("!", (self._unary(),)) if self._take("!") else self._look_ups(self._primary())
+        expression: Expression
+        if self._take("!"):
+            expression = Call("!", (self._unary(),))
+        else:
+            expression = self._look_ups(self._primary())
         self._depth -= 1
-        return found
+        return expression
 
     def _look_ups(self, target: Expression) -> Expression:
         while opener := self._take(".", "["):
@@ -112,7 +126,7 @@ class _Parser:
             elif self._take("*"):
                 target = Call("*", (target,))
                 continue
-            elif _NAME(self._tokens[-1]):
+            elif _is_name(self._tokens[-1]):
                 key = Literal(self._tokens.pop())
             else:
                 raise self._error
@@ -129,10 +143,12 @@ class _Parser:
             return Literal(token[1:-1].replace("''", "'"))
         if re.fullmatch(NUMBER, token):
             return Literal(Number.of(token))
-        if not _NAME(token):
+        if not _is_name(token):
             raise self._error
         if not self._take("("):
-            return Literal(_WORDS[token]) if token in _WORDS else Name(token.lower())
+            if token in _KEYWORDS:
+                return Literal(_KEYWORDS[token])
+            return Name(token.lower())
         arguments: list[Expression] = []
         while not self._take(")"):
             if arguments:

@@ -1,92 +1,112 @@
-"""GitHub's operators and functions, with its loose comparisons."""
+"""GitHub's operators and functions, with its loose comparisons between types."""
 
 import json
 import math
 import operator
 import re
 
-from ci_matrix.adopt.data import NUMBER, Data, Number, spell
+from ci_matrix.adopt.values import NUMBER, Data, Number, format_value
 from ci_matrix.adopt.model import UntranslatableError
 
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_MAX_TEXT = 100_000
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_MAX_TEXT = 100_000  # nested format() calls could otherwise grow a text exponentially
 
 
-class _Every(list[Data]):
-    """What `.*` gives: a look-up in it is made in each item."""
+class _FilteredArray(list[Data]):
+    """The result of `.*`. Looking up a key in it looks that key up in each item."""
 
 
 def truthy(value: Data) -> bool:
+    """Unlike in Python, an empty list or mapping is true."""
     return isinstance(value, list | dict) or bool(value)
 
 
 def equal(left: Data, right: Data) -> bool:
+    """Strings compare without regard to case, and different types compare as numbers."""
     if isinstance(left, str) and isinstance(right, str):
         return left.lower() == right.lower()
-    return left is right or _number(left) == _number(right)
+    return left is right or _to_number(left) == _to_number(right)
 
 
 def look_up(target: Data, key: Data) -> Data:
-    if isinstance(target, _Every):
-        return _Every(found for item in target if (found := look_up(item, key)) is not None)
+    """`target[key]`, or None if there is no such item. Keys match in any case."""
+    if isinstance(target, _FilteredArray):
+        results = (look_up(item, key) for item in target)
+        return _FilteredArray(result for result in results if result is not None)
     if isinstance(target, dict):
-        return next((v for k, v in target.items() if k.lower() == spell(key).lower()), None)
-    if isinstance(target, list) and 0 <= _number(key) < len(target):
-        return target[int(_number(key))]
+        wanted = format_value(key).lower()
+        return next((value for name, value in target.items() if name.lower() == wanted), None)
+    if isinstance(target, list) and 0 <= _to_number(key) < len(target):
+        return target[int(_to_number(key))]
     return None
 
 
-def printed(value: Data) -> str:
+def to_string(value: Data) -> str:
     if isinstance(value, list | dict):
         raise UntranslatableError("a list or a mapping is used as text")
-    return spell(value)
+    return format_value(value)
 
 
 def call(function: str, arguments: list[Data]) -> Data:
+    """Applies an operator, or a function whose name is in lower case."""
     match function, arguments:
-        case "*", [target] if not isinstance(target, _Every):
-            every = target.values() if isinstance(target, dict) else target
-            return _Every(() if isinstance(every, str | bool | Number | None) else every)
+        case "*", [dict(mapping)]:
+            return _FilteredArray(mapping.values())
+        case "*", [list(items)] if not isinstance(items, _FilteredArray):
+            return _FilteredArray(items)
+        case "*", [target] if not isinstance(target, list):
+            return _FilteredArray()
         case "==" | "!=", [left, right]:
             return equal(left, right) == (function == "==")
-        case _, [str(left), str(right)] if function in _ORDERS:
-            return bool(_ORDERS[function](left.lower(), right.lower()))
-        case _, [left, right] if function in _ORDERS:
-            return bool(_ORDERS[function](_number(left), _number(right)))
+        case _, [str(left), str(right)] if function in _COMPARISONS:
+            return bool(_COMPARISONS[function](left.lower(), right.lower()))
+        case _, [left, right] if function in _COMPARISONS:
+            return bool(_COMPARISONS[function](_to_number(left), _to_number(right)))
         case "contains", [list(values), item]:
             return any(equal(value, item) for value in values)
         case "contains", [whole, part]:
-            return printed(part).lower() in printed(whole).lower()
+            return to_string(part).lower() in to_string(whole).lower()
         case "startswith", [whole, part]:
-            return printed(whole).lower().startswith(printed(part).lower())
+            return to_string(whole).lower().startswith(to_string(part).lower())
         case "endswith", [whole, part]:
-            return printed(whole).lower().endswith(printed(part).lower())
-        case "join", [joined, *joint] if len(joint) < 2:
-            parts = joined if isinstance(joined, list) else [joined]
-            return (printed(joint[0]) if joint else ",").join(map(printed, parts))
-        case "format", [pattern, *fillers]:
-            return _format(printed(pattern), fillers)
+            return to_string(whole).lower().endswith(to_string(part).lower())
+        case "join", [joined]:
+            return _join(joined, ",")
+        case "join", [joined, separator]:
+            return _join(joined, to_string(separator))
+        case "format", [pattern, *arguments]:
+            return _format(to_string(pattern), arguments)
         case "fromjson", [source]:
-            return _from_json(printed(source))
+            return _from_json(to_string(source))
         case "tojson", [value]:
-            return json.dumps(_plain(value), indent=2, ensure_ascii=False)
+            return json.dumps(_with_ints(value), indent=2, ensure_ascii=False)
     raise UntranslatableError(f"{function}() has no counterpart")
 
 
-def _number(value: Data) -> float:
+def _to_number(value: Data) -> float:
     if isinstance(value, str):
         text = value.strip() or "0"
         return Number.of(text) if re.fullmatch(NUMBER, text) else math.nan
-    return math.nan if isinstance(value, list | dict) else float(value or 0)
+    if isinstance(value, list | dict):
+        return math.nan
+    return float(value or 0)
 
 
-def _format(pattern: str, fillers: list[Data]) -> str:
-    def fill(found: re.Match[str]) -> str:
-        if found[1] and int(found[1]) >= len(fillers):
-            raise UntranslatableError(f"format() is given nothing for {found[0]}")
-        return printed(fillers[int(found[1])]) if found[1] else found[0][0]
+def _join(items: Data, separator: str) -> str:
+    if not isinstance(items, list):
+        return to_string(items)
+    return separator.join(map(to_string, items))
 
-    if pattern.count("{") * len(spell(fillers)) > _MAX_TEXT:
+
+def _format(pattern: str, arguments: list[Data]) -> str:
+    def fill(match: re.Match[str]) -> str:
+        if not match[1]:  # a doubled brace
+            return match[0][0]
+        if int(match[1]) >= len(arguments):
+            raise UntranslatableError(f"format() is given nothing for {match[0]}")
+        return to_string(arguments[int(match[1])])
+
+    if pattern.count("{") * len(format_value(arguments)) > _MAX_TEXT:
         raise UntranslatableError("format() makes too much text")
     return re.sub(r"\{\{|\}\}|\{([0-9]{1,3})\}", fill, pattern)
 
@@ -96,20 +116,23 @@ def _from_json(source: str) -> Data:
         raise ValueError(word)
 
     try:
-        if re.search(r"\\u(0000|[dD][89a-fA-F])", source):  # which a YAML file cannot hold
+        if re.search(r"\\u(0000|[dD][89a-fA-F])", source):  # YAML holds no NUL or surrogate
             refuse(source)
         value: Data = json.loads(
             source, parse_int=Number.of, parse_float=Number.of, parse_constant=refuse
         )
-        _plain(value)  # too deep for this is too deep for the rest
+        _with_ints(value)  # if it nests too deep, fail here, where RecursionError is caught
     except (ValueError, RecursionError):
         raise UntranslatableError(f"fromJSON() cannot read {source[:40]!r}") from None
     return value
 
 
-def _plain(value: Data) -> object:
+def _with_ints(value: Data) -> object:
+    """The value with whole numbers as ints, so that JSON has 1 and not 1.0."""
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _with_ints(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return int(value) if isinstance(value, Number) and value.is_integer() else value
+        return [_with_ints(item) for item in value]
+    if isinstance(value, Number) and value.is_integer():
+        return int(value)
+    return value

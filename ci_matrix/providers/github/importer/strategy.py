@@ -1,22 +1,21 @@
-"""A job's combinations, by GitHub's rules for `include` and `exclude`."""
+"""Finds a job's combinations, by GitHub's rules for `include` and `exclude`."""
 
 import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ci_matrix.adopt.data import (
+from ci_matrix.adopt.model import UntranslatableError
+from ci_matrix.adopt.nodes import as_mapping, error_at
+from ci_matrix.adopt.values import (
     MAX_COMBINATIONS,
     Data,
     Number,
     Row,
     Values,
-    identity,
-    mistake,
-    spell,
-    table,
+    format_value,
+    row_key,
 )
-from ci_matrix.adopt.model import UntranslatableError
 from ci_matrix.errors import suggest
 from ci_matrix.matrix.reading.document import Node, Table, Text
 from ci_matrix.providers.github.importer.context import Context
@@ -25,122 +24,148 @@ from ci_matrix.providers.github.importer.functions import equal, look_up
 
 @dataclass(kw_only=True)
 class Strategy:
-    product: dict[str, Values] = field(default_factory=dict)
+    """A job's expanded matrix. A job with no matrix has one empty row."""
+
+    axes: dict[str, Values] = field(default_factory=dict)
     rows: list[Row] = field(default_factory=lambda: [{}])
-    remarks: list[str] = field(default_factory=list)
-    unknown: str = ""  # why the rows are not all there is
+    todos: list[str] = field(default_factory=list)
+    untranslatable: str = ""  # if set, why these are not the rows that GitHub would run
 
 
 def read_strategy(node: Node | None) -> Strategy:
     if isinstance(node, Text) and "${{" in node:
-        return Strategy(unknown="the strategy is computed; write its matrix out")
-    keys = table(node)
+        return Strategy(untranslatable="the strategy is computed; write its matrix out")
+    keys = as_mapping(node)
     strategy = _read_matrix(keys["matrix"]) if "matrix" in keys else Strategy()
     for key, value in keys.items():
+        # Here a failed job never cancels the others, which is what `fail-fast: false` asks for.
         if key != "matrix" and (key, value) != ("fail-fast", "false"):
-            strategy.remarks.append(f"the strategy's `{key}` is left out")
+            strategy.todos.append(f"the strategy's `{key}` is left out")
     return strategy
 
 
 def _read_matrix(node: Node) -> Strategy:
-    written: Row = {}
-    unknown = ""
-    for key, part in node.items() if isinstance(node, Table) else [(None, node)]:
-        try:
-            value = Context().data(part)
-        except UntranslatableError as error:
-            unknown = f"the matrix is computed at run time ({error}); write its values out"
-            continue
-        if key is not None:
-            written[str(key)] = value
-        elif isinstance(value, dict):
-            written = value
-        else:
-            table(node)
-    include, exclude = (_entries(written.pop(key, None), node) for key in ("include", "exclude"))
-    product = {key: _values(key, values, node) for key, values in written.items()}
-    if math.prod(map(len, product.values())) + len(include) > MAX_COMBINATIONS:
-        raise mistake(node, f"this matrix has over {MAX_COMBINATIONS:,} combinations; narrow it")
-    if unknown:
+    matrix, untranslatable = _evaluate(node)
+    include = _entries(matrix.pop("include", None), node)
+    exclude = _entries(matrix.pop("exclude", None), node)
+    axes = {key: _axis_values(key, values, node) for key, values in matrix.items()}
+    if math.prod(map(len, axes.values())) + len(include) > MAX_COMBINATIONS:
+        raise error_at(node, f"this matrix has over {MAX_COMBINATIONS:,} combinations; narrow it")
+    if untranslatable:  # the entries may name an axis that we could not read
         include = exclude = []
-    rows = _expand(product, *_respelled(product, exclude, include), node)
-    distinct = list({identity(row): row for row in rows}.values())
-    remarks = list(_rounded([*product.values(), *include]))
+
+    # GitHub ignores the case of keys. We keep the axis's spelling, or else the first entry's.
+    spelling = {key.lower(): key for key in itertools.chain(*reversed(include), axes)}
+    rows = _expand(axes, _respell(exclude, spelling), _respell(include, spelling), node)
+    if axes and not rows:
+        return Strategy(untranslatable="`exclude` leaves no combination")
+    distinct = list({row_key(row): row for row in rows}.values())
+    todos = list(_trailing_zero_todos([*axes.values(), *include]))
     if len(distinct) < len(rows):
-        remarks.append("some combinations were there twice, and now run once")
-    if product and not rows:
-        return Strategy(unknown="`exclude` leaves no combination")
-    return Strategy(product=product, rows=distinct or [{}], remarks=remarks, unknown=unknown)
+        todos.append("some combinations were there twice, and now run once")
+    return Strategy(axes=axes, rows=distinct or [{}], todos=todos, untranslatable=untranslatable)
+
+
+def _evaluate(node: Node) -> tuple[Row, str]:
+    """The keys of the matrix that are known before a run, and a message if any are not."""
+    matrix: Row = {}
+    error = None
+    if isinstance(node, Table):
+        for key, part in node.items():
+            try:
+                matrix[str(key)] = Context().data(part)
+            except UntranslatableError as caught:
+                error = caught
+    else:
+        try:
+            value = Context().data(node)
+        except UntranslatableError as caught:
+            error = caught
+        else:
+            if isinstance(value, dict):
+                matrix = value
+            else:
+                as_mapping(node)  # reports the wrong type, unless the node is blank
+    if error:
+        return matrix, f"the matrix is computed at run time ({error}); write its values out"
+    return matrix, ""
 
 
 def _entries(value: Data, node: Node) -> list[Row]:
-    entries = value if isinstance(value, list) else [] if value is None else [value]
-    if not all(isinstance(entry, dict) for entry in entries):
-        raise mistake(node, "`include` and `exclude` hold mappings; correct it and import again")
-    return [entry for entry in entries if isinstance(entry, dict) and entry]
+    if value is None:
+        return []
+    if not isinstance(value, list):
+        value = [value]
+    if not all(isinstance(entry, dict) for entry in value):
+        raise error_at(node, "`include` and `exclude` hold mappings; correct it and import again")
+    return [entry for entry in value if isinstance(entry, dict) and entry]
 
 
-def _values(key: str, values: Data, node: Node) -> Values:
+def _axis_values(key: str, values: Data, node: Node) -> Values:
     if not (isinstance(values, list) and values):
-        raise mistake(node, f"GitHub wants a list of values for {key!r}; write one")
+        raise error_at(node, f"GitHub wants a list of values for {key!r}; write one")
     return values
 
 
-def _respelled(
-    product: dict[str, Values], exclude: list[Row], include: list[Row]
-) -> tuple[list[Row], list[Row]]:
-    """GitHub ignores the case of keys."""
-    keys = [*(key for row in reversed(include) for key in row), *product]
-    spelling = {key.lower(): key for key in keys}
-
-    def respell(rows: list[Row]) -> list[Row]:
-        return [{spelling.get(k.lower(), k): value for k, value in row.items()} for row in rows]
-
-    return respell(exclude), respell(include)
+def _respell(entries: list[Row], spelling: dict[str, str]) -> list[Row]:
+    return [
+        {spelling.get(key.lower(), key): value for key, value in entry.items()} for entry in entries
+    ]
 
 
 def _expand(
-    product: dict[str, Values], exclude: list[Row], include: list[Row], node: Node
+    axes: dict[str, Values], exclude: list[Row], include: list[Row], node: Node
 ) -> list[Row]:
-    def matching(entry: Row) -> list[Row]:
-        wanted = {key: _named(entry[key], product[key]) for key in entry if key in product}
-        return [row for row in rows if all(id(row[key]) in ids for key, ids in wanted.items())]
-
-    every = itertools.product(*product.values()) if product else ()
-    rows = [dict(zip(product, values, strict=True)) for values in every]
+    rows = []
+    if axes:
+        rows = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
     for entry in exclude:
-        for key in (key for key in entry if key not in product):
-            raise mistake(node, f"`exclude` names {key!r}, which is no axis{suggest(key, product)}")
-        dropped = set(map(id, matching(entry)))
+        for key in entry:
+            if key not in axes:
+                message = f"`exclude` names {key!r}, which is no axis{suggest(key, axes)}"
+                raise error_at(node, message)
+        dropped = set(map(id, _matching_rows(entry, axes, rows)))
         rows = [row for row in rows if id(row) not in dropped]
+    # An `include` entry adds its other keys to the rows it matches. With no match, it is a new row.
     added = []
     for entry in include:
-        found = matching(entry)
-        for row in found:
-            row |= {key: value for key, value in entry.items() if key not in product}
-        added += [] if found else [entry]
+        matches = _matching_rows(entry, axes, rows)
+        for row in matches:
+            row |= {key: value for key, value in entry.items() if key not in axes}
+        if not matches:
+            added.append(entry)
     return rows + added
 
 
-def _named(wanted: Data, values: Values) -> set[int]:
-    """The values that it means. Its spelling goes first, so that 3.10 is not 3.1."""
-    scalars: Values = [value for value in values if not isinstance(value, list | dict)]
-    alike = [v for v in scalars if spell(v) == spell(wanted) and _fits(v, wanted)]
-    return set(map(id, alike or [value for value in values if _fits(value, wanted)]))
+def _matching_rows(entry: Row, axes: dict[str, Values], rows: list[Row]) -> list[Row]:
+    for key in entry.keys() & axes.keys():
+        # Compared by identity, because the numbers 3.1 and 3.10 are equal.
+        ids = set(map(id, _matching_values(entry[key], axes[key])))
+        rows = [row for row in rows if id(row[key]) in ids]
+    return rows
 
 
-def _fits(value: Data, wanted: Data) -> bool:
-    """A mapping or a list need only agree as far as it goes."""
+def _matching_values(wanted: Data, values: Values) -> Values:
+    """Prefers values that are typed the same, so that 3.10 does not also select 3.1."""
+    matches = [value for value in values if _matches(value, wanted)]
+    scalars: Values = [value for value in matches if not isinstance(value, list | dict)]
+    return [value for value in scalars if format_value(value) == format_value(wanted)] or matches
+
+
+def _matches(value: Data, wanted: Data) -> bool:
+    """A wanted mapping or list may give only some of the value's items."""
     if isinstance(wanted, dict):
-        return all(_fits(look_up(value, key), item) for key, item in wanted.items())
+        return all(_matches(look_up(value, key), item) for key, item in wanted.items())
     if isinstance(wanted, list):
-        return all(_fits(look_up(value, str(index)), item) for index, item in enumerate(wanted))
+        return all(_matches(look_up(value, str(index)), item) for index, item in enumerate(wanted))
     return equal(value, wanted)
 
 
-def _rounded(value: Data) -> Iterator[str]:
-    if isinstance(value, list | dict):
-        for item in value if isinstance(value, list) else value.values():
-            yield from _rounded(item)
+def _trailing_zero_todos(value: Data) -> Iterator[str]:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _trailing_zero_todos(item)
     elif isinstance(value, Number) and "." in value.text and value.text.endswith("0"):
         yield f"GitHub read the unquoted {value.text} as {value:g}, but here it stays {value.text}"

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ci_matrix.adopt.data import Number
-from ci_matrix.adopt.model import UntranslatableError, spoken
+from ci_matrix.adopt.values import Number
+from ci_matrix.adopt.model import UntranslatableError, to_text
 from ci_matrix.errors import Location
 from ci_matrix.matrix.reading.document import Text
 from ci_matrix.providers.github.importer.context import Context
@@ -43,7 +43,7 @@ def node(source):
     ],
 )
 def test_expressions_follow_githubs_rules(expression, expected):
-    assert spoken(CONTEXT.phrase(node(f"${{{{ {expression} }}}}"))) == expected
+    assert to_text(CONTEXT.interpolate(node(f"${{{{ {expression} }}}}"))) == expected
 
 
 @pytest.mark.parametrize(
@@ -59,14 +59,14 @@ def test_expressions_follow_githubs_rules(expression, expected):
 )
 def test_what_is_unknown_or_malformed_is_never_guessed(expression):
     with pytest.raises(UntranslatableError):
-        CONTEXT.phrase(node(f"${{{{ {expression} }}}}"))
+        CONTEXT.interpolate(node(f"${{{{ {expression} }}}}"))
 
 
 def test_a_known_side_decides_a_condition():
-    assert not CONTEXT.holds(node("github.actor == 'x' && !matrix.on"))
-    assert CONTEXT.holds(node("${{ github.actor == 'x' || matrix.on }}"))
+    assert not CONTEXT.is_true(node("github.actor == 'x' && !matrix.on"))
+    assert CONTEXT.is_true(node("${{ github.actor == 'x' || matrix.on }}"))
     with pytest.raises(UntranslatableError):
-        CONTEXT.holds(node("github.actor == 'x' && matrix.on"))
+        CONTEXT.is_true(node("github.actor == 'x' && matrix.on"))
 
 
 ATOMS = "matrix matrix.list matrix.map matrix.n env env.MODE secrets.A secrets github.sha null true"
@@ -95,7 +95,7 @@ NOISE = st.sampled_from([*"()[].,'!*&|=é²\n", "", "}}", "${{"])
 def test_any_expression_gives_text_or_a_reason(expression, position, noise):
     source = node(f"${{{{ {expression[:position]}{noise}{expression[position:]} }}}}")
     try:
-        assert isinstance(spoken(CONTEXT.phrase(source)), str)
-        assert CONTEXT.holds(source) in (True, False)
+        assert isinstance(to_text(CONTEXT.interpolate(source)), str)
+        assert CONTEXT.is_true(source) in (True, False)
     except UntranslatableError as error:
         assert str(error)
