@@ -68,6 +68,19 @@ def project(tmp_path):
     return Project(tmp_path / "project")
 
 
+@pytest.fixture
+def imported(project):
+    """Imports the text, and checks that what was written passes `check`."""
+
+    def run(text):
+        project.write("ci.yml", text)
+        result = project.cli("import", "ci.yml").ok()
+        project.cli("check").ok()
+        return result
+
+    return run
+
+
 @pytest.fixture(scope="session")
 def engine():
     """A client of the real Docker engine, which has the base image."""

@@ -11,8 +11,10 @@ from functools import cache
 from typing import Any
 
 import yaml
-from ruamel.yaml import YAML, CommentedMap, CommentedSeq, ScalarNode
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.error import CommentMark
+from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.representer import RoundTripRepresenter
 from ruamel.yaml.scalarstring import (
     DoubleQuotedScalarString,
@@ -118,10 +120,10 @@ def _block_list(items: list[object], indent: int) -> CommentedSeq:
             lines = comment_lines(item.text)
             comments += [CommentToken(f"{line}\n", CommentMark(indent)) for line in lines]
             continue
-        if comments:
-            sequence.ca.items[len(sequence)] = [None, comments, None, None]
-            comments = []
         sequence.append(_styled(item, indent, "-"))
+        if comments:  # only now, because append() would move them on to the next item
+            sequence.ca.items[len(sequence) - 1] = [None, comments, None, None]
+            comments = []
     if comments:
         sequence.ca.comment = [None, None]  # without this, ruamel.yaml ignores `end`
         sequence.ca.end = comments
@@ -161,20 +163,20 @@ def _flow_width(value: object) -> int:
     return len(str(value))
 
 
-def _key(key: str) -> str:
+def _key(key: str) -> object:
     if key == "on":  # a boolean in YAML 1.1, but CI files always leave it unquoted
         return "on"
     return _scalar(key, in_flow=True)
 
 
-def _scalar(value: object, in_flow: bool) -> str:
+def _scalar(value: object, in_flow: bool) -> object:
     if isinstance(value, Text) and value.plain and re.fullmatch(r"[\w.]+", value):
         return _Unquoted(value)  # copied from the imported file, so keep it as it was typed
     return _styled_text(str(value), in_flow)
 
 
 @cache
-def _styled_text(text: str, in_flow: bool) -> str:
+def _styled_text(text: str, in_flow: bool) -> object:
     """The text in the plainest style that any YAML reader reads back unchanged."""
     if _SIMPLE_BOOL_OR_INT.fullmatch(text):
         return _Unquoted(text)
@@ -189,7 +191,7 @@ def _styled_text(text: str, in_flow: bool) -> str:
 
 
 def _suits_literal_block(text: str) -> bool:
-    """True for several lines, unless they need escapes or hang on whitespace that is hard to see."""
+    """True for several lines, unless they need escapes or depend on hard-to-see whitespace."""
     if "\n" not in text or text.isspace() or text.endswith("\n\n"):
         return False
     return not text.lstrip("\n").startswith("\t") and re.sub("[\n\t]", "", text).isprintable()

@@ -11,6 +11,7 @@ from ci_matrix.files import STATE_FOLDER
 from ci_matrix.text import printable
 
 if TYPE_CHECKING:
+    from ci_matrix.adopt.model import Importer
     from ci_matrix.matrix.plan import Plan
     from ci_matrix.providers.graph import Graph
     from ci_matrix.providers.templating import Templates
@@ -90,6 +91,10 @@ class Provider(Protocol):
     def example_runner(self, name: str) -> str:
         """YAML for a runner of this name, for the error that says how to add one."""
         return "none"
+
+    def importer(self) -> Importer | None:
+        """Reads its hand-written CI files for `ci-matrix import`. None if it has no importer."""
+        return None
 
     def escape(self, text: str) -> str:
         """Keeps a user's text from being read as the provider's own syntax."""

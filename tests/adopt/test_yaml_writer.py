@@ -54,6 +54,8 @@ TEXT = st.lists(st.sampled_from([*PIECES, "---", "null", "x" * 130]), max_size=5
 @given(TEXT, TEXT)
 def test_text_stays_text_in_yaml_1_1_and_1_2(key, text):
     data = {"flow": [text], "keys": {key: text}, "steps": [text, {"run": text}]}
-    written = dump(data | {"steps": [Comment(key), text, Comment(key), {"run": text}, Comment(key)]})
+    written = dump(
+        data | {"steps": [Comment(key), text, Comment(key), {"run": text}, Comment(key)]}
+    )
     assert yaml.load(written, YamlLoader) == data
     assert YAML(typ="safe", pure=True).load(written) == data

@@ -147,7 +147,9 @@ class Grid:
 
         result: dict[str, object] = {"axes": axes}
         if dropped:
-            result["exclude"] = list(map(selectors.to_yaml, selectors.find_selectors(dropped, kept)))
+            result["exclude"] = list(
+                map(selectors.to_yaml, selectors.find_selectors(dropped, kept))
+            )
         extra_rows = [row for row in self.rows if tuple(row.values()) not in product]
         if extra_rows:
             result["include"] = [_without_defaults(row, defaults) for row in extra_rows]

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from ci_matrix.adopt.importing import import_file
 from ci_matrix.adopt.destination import Destination
+from ci_matrix.adopt.importing import import_file
 from ci_matrix.cli.display.new_matrix import show_new_matrix
 from ci_matrix.cli.options import project_location, project_options
 from ci_matrix.providers import registry

@@ -1,7 +1,7 @@
 import click
 
-from ci_matrix.adopt.starter import write_starter
 from ci_matrix.adopt.destination import Destination
+from ci_matrix.adopt.starter import write_starter
 from ci_matrix.cli.display.new_matrix import show_new_matrix
 from ci_matrix.cli.options import project_location, project_options
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ci_matrix.providers.provider import Event, Provider, Rendering
 
 if TYPE_CHECKING:
+    from ci_matrix.adopt.model import Importer
     from ci_matrix.matrix.plan import Plan
     from ci_matrix.providers.graph import Graph
     from ci_matrix.providers.templating import Templates
@@ -37,6 +38,11 @@ class CircleCI(Provider):
         from ci_matrix.providers.circleci.api.client import CircleCIClient
 
         return CircleCIClient(connection)
+
+    def importer(self) -> Importer:
+        from ci_matrix.providers.circleci import importer
+
+        return importer
 
     def escape(self, text: str) -> str:
         return text.replace("<<", r"\<<")

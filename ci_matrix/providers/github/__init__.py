@@ -10,6 +10,7 @@ from ci_matrix.providers.provider import Event, LogFormat, Provider, Rendering
 from ci_matrix.text import printable
 
 if TYPE_CHECKING:
+    from ci_matrix.adopt.model import Importer
     from ci_matrix.matrix.plan import Plan
     from ci_matrix.providers.graph import Graph
     from ci_matrix.providers.templating import Templates
@@ -45,6 +46,11 @@ class GitHub(Provider):
 
     def example_runner(self, name: str) -> str:
         return f"[self-hosted, {name}]"
+
+    def importer(self) -> Importer:
+        from ci_matrix.providers.github import importer
+
+        return importer
 
     def escape(self, text: str) -> str:
         return text.replace("${{", "${{ '${{' }}")

@@ -69,7 +69,9 @@ def _set_image(docker: Argument, combination: Combination) -> None:
     for index, node in enumerate(as_list(docker.node)):
         container = as_mapping(node)
         if index > 0:  # the steps run in the first container, and the others are services
-            combination.add_failing_step(node, "no service container is started; start it in a step")
+            combination.add_failing_step(
+                node, "no service container is started; start it in a step"
+            )
             continue
         image = docker.scope.interpolate(container.get("image", node))
         combination.settings["image"] = validated(image, scalars.reference)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
 
-from ci_matrix.adopt.values import NUMBER, Data, Number
 from ci_matrix.adopt.model import UntranslatableError
+from ci_matrix.adopt.values import NUMBER, Data, Number
 
 MAX_TOKENS = 400  # keeps parsing and evaluation within Python's stack
 MAX_DEPTH = 50  # as on GitHub

@@ -5,8 +5,8 @@ import math
 import operator
 import re
 
-from ci_matrix.adopt.values import NUMBER, Data, Number, format_value
 from ci_matrix.adopt.model import UntranslatableError
+from ci_matrix.adopt.values import NUMBER, Data, Number, format_value
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MAX_TEXT = 100_000  # nested format() calls could otherwise grow a text exponentially

@@ -24,11 +24,7 @@ _NOT_GLOB = re.compile(r"\+|.\?|\[(?![A-Za-z0-9-]+\])|[\x00-\x1f]")
 
 
 def read_triggers(node: Node | None, config: ImportedConfig) -> None:
-    events: dict[str, Node]
-    if isinstance(node, Table):
-        events = node
-    else:
-        events = {as_text(name): name for name in as_list(node)}
+    events = _events(node)
     for event, details in events.items():
         if event == "schedule":
             for entry in as_list(details):
@@ -41,6 +37,13 @@ def read_triggers(node: Node | None, config: ImportedConfig) -> None:
             config.todos.append(Problem(details.at, f"no pipeline starts on `{event}`"))
     if not config.pipelines:
         config.pipelines["manual"] = {"on": "manual"}
+
+
+def _events(node: Node | None) -> dict[str, Node]:
+    """`on` is one event, a list of them, or a mapping from each to its options."""
+    if isinstance(node, Table):
+        return node
+    return {as_text(name): name for name in as_list(node)}
 
 
 def _add_schedule(entry: Node, config: ImportedConfig) -> None:

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ci_matrix.adopt.values import Number
 from ci_matrix.adopt.model import UntranslatableError, to_text
+from ci_matrix.adopt.values import Number
 from ci_matrix.errors import Location
 from ci_matrix.matrix.reading.document import Text
 from ci_matrix.providers.github.importer.context import Context
