@@ -13,7 +13,7 @@ from ci_matrix.providers import registry
 @project_options
 @click.argument("source", metavar="FILE", type=click.Path(path_type=Path))
 def command(source: Path) -> None:
-    """Turn a GitHub workflow or a CircleCI config into a matrix.
+    """Turn a provider's hand-written CI file into a matrix.
 
     Writes configs/matrix.yaml (or the file that --file names), with a matrix for each job. What
     cannot be translated is listed, and marked with TODO. Overwrites nothing.
@@ -21,7 +21,6 @@ def command(source: Path) -> None:
     \b
     Examples:
       ci-matrix import .github/workflows/ci.yml
-      ci-matrix import .circleci/config.yml
       ci-matrix import .github/workflows/docs.yml --file configs/docs.yaml
     """
     destination = Destination(*project_location())
