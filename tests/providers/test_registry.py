@@ -114,6 +114,25 @@ def test_the_registry_and_the_grammar_list_the_same_providers():
     assert names == registry.names() == list(grammar.PROVIDERS)
 
 
+@pytest.mark.parametrize(
+    ("provider", "mention"),
+    [
+        ("circleci", r"(?i)circleci"),
+        # Texts may speak of GitHub, whose syntax users meet anywhere, but no code may choose it.
+        ("github", r"""["']github["']|providers\.github|providers import .*github"""),
+    ],
+)
+def test_only_the_registry_and_the_grammar_name_a_provider(provider, mention):
+    package = REPOSITORY / "ci_matrix"
+    naming = {
+        path.relative_to(package).as_posix()
+        for path in package.rglob("*.py")
+        if not path.is_relative_to(package / "providers" / provider)
+        and re.search(mention, path.read_text())
+    }
+    assert naming == {"providers/registry.py", "matrix/reading/grammar.py"}
+
+
 def test_loading_every_provider_imports_no_renderer_client_or_importer():
     script = (
         "import sys; from ci_matrix.providers import registry;"
