@@ -5,6 +5,7 @@
 Use an ordinary install, not an editable one, so that all three start from compiled modules.
 """
 
+import itertools
 import json
 import os
 import statistics
@@ -16,6 +17,7 @@ from pathlib import Path
 
 BIN = Path(sys.executable).parent
 ROUNDS = 21
+SLOW_ROUNDS = 5
 
 MATRIX = """
 install: .
@@ -70,10 +72,23 @@ def write_project(folder: Path, jobs: int) -> Path:
     return folder
 
 
+def write_disabled(folder: Path, globs: int) -> Path:
+    """Different globs of three shapes, each matching a few of the 10,000 jobs."""
+    write_project(folder, 10_000)
+    shapes = ("py3{}-*-{}-os{}-{}", "*3{}-gcc*{}-os{}-{}*", "py3{}*-clang1?-{}-os{}-{}")
+    accels = ("cpu", "cuda11", "cuda12", "cuda13")
+    every = itertools.product(range(50), shapes, range(10, 15), accels, ("build", "test"))
+    lines = [shape.format(python, accel, n, job) for n, shape, python, accel, job in every]
+    (folder / "disabled.original").write_text("\n".join(lines[:globs]) + "\n")
+    return folder
+
+
 def measure(folder: Path, command: str) -> tuple[float, float]:
     """Milliseconds on the clock, and peak megabytes."""
     for generated in folder.glob(".*/**/*.yml"):
         generated.unlink()  # so that `generate` writes every time
+    for original in folder.glob("disabled.original"):  # and so that `disable` does
+        (folder / "disabled-configs.txt").write_text(original.read_text())
     program, *arguments = command.split()
     start = time.perf_counter()
     process = subprocess.Popen(
@@ -88,9 +103,9 @@ def measure(folder: Path, command: str) -> tuple[float, float]:
     return (time.perf_counter() - start) * 1000, usage.ru_maxrss / 1024
 
 
-def compare(cases: dict[str, tuple[Path, str]]) -> None:
+def compare(cases: dict[str, tuple[Path, str]], count: int = ROUNDS) -> None:
     """Interleaved, so that a busy moment hits all alike. The first case is the yardstick."""
-    rounds = [{name: measure(*case) for name, case in cases.items()} for _ in range(ROUNDS)]
+    rounds = [{name: measure(*case) for name, case in cases.items()} for _ in range(count)]
     times = {name: statistics.median(one[name][0] for one in rounds) for name in cases}
     yardstick = next(iter(times.values()))
     for name, median in times.items():
@@ -109,6 +124,14 @@ def main() -> None:
         compare(
             {f"ci-matrix list, {n:,} jobs": (sizes[n], "ci-matrix list") for n in (1000, 10_000)}
         )
+        lists = {n: write_disabled(Path(scratch, f"globs-{n}"), n) for n in (0, 500, 5000)}
+        cases = {f"list, 10,000 jobs, {n:,} globs": (lists[n], "ci-matrix list") for n in lists}
+        cases["disable --where, 5,000 of 10,000"] = (lists[0], "ci-matrix disable --where job=test")
+        cases["enable --where, under 5,000 globs"] = (
+            lists[5000],
+            "ci-matrix enable --where job=test",
+        )
+        compare(cases, SLOW_ROUNDS)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ class TextFile(NamedTuple):
     mark: bytes = b""  # the byte-order mark, if the file had one
 
     def to_bytes(self) -> bytes:
-        return self.mark + self.text.encode(self.encoding)
+        return self.mark + self.text.encode(self.encoding, "surrogateescape")
 
 
 def refusal(name: str, message: str, line: int = 1) -> BadFileError:
@@ -41,19 +41,23 @@ def decode_text(data: bytes, errors: str = "replace") -> str:
     return webencodings.decode(data, "utf-8", errors)[0]
 
 
-def decode(data: bytes, name: str) -> TextFile:
-    """A file that people edit, decoded strictly so that it can be saved again unchanged."""
+def decode(data: bytes, name: str, lenient: bool = False) -> TextFile:
+    """A file that people edit, decoded so that it can be saved again unchanged.
+
+    If `lenient`, bytes that are not UTF-8 become lone surrogates, for the caller to deal with.
+    """
+    errors = "surrogateescape" if lenient else "strict"
     if len(data) > MAX_FILE_BYTES:
         raise refusal(name, f"this file is over {MAX_FILE_BYTES // 2**20} MB; split it")
     try:
-        text, encoding = webencodings.decode(data, "utf-8", "strict")
+        text, encoding = webencodings.decode(data, "utf-8", errors)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise refusal(name, "this is not UTF-8 text; save the file as UTF-8", line) from None
     if "\0" in text:
         raise refusal(name, "this is not UTF-8 text; save the file as UTF-8")
     codec = encoding.codec_info.name
-    mark = data.removesuffix(text.encode(codec))
+    mark = data.removesuffix(text.encode(codec, errors))
     return TextFile(text, codec, mark)
 
 
@@ -89,8 +93,8 @@ class Files(Protocol):
 
     def exists(self, name: str) -> bool: ...
 
-    def read(self, name: str) -> TextFile:
-        """Raises BadFileError."""
+    def read(self, name: str, lenient: bool = False) -> TextFile:
+        """As `decode`. Raises BadFileError."""
 
 
 class Folder:
@@ -109,10 +113,10 @@ class Folder:
     def exists(self, name: str) -> bool:
         return os.path.lexists(self._root / name)
 
-    def read(self, name: str) -> TextFile:
+    def read(self, name: str, lenient: bool = False) -> TextFile:
         try:
             with self.path(name).open("rb") as file:
-                return decode(file.read(MAX_FILE_BYTES + 1), name)
+                return decode(file.read(MAX_FILE_BYTES + 1), name, lenient)
         except OSError as error:
             raise refusal(name, f"cannot read this file: {error.strerror}") from None
 

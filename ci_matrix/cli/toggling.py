@@ -34,7 +34,7 @@ def targets(plan: Plan, selection: Selection) -> Sequence[str]:
     return names
 
 
-def toggle(plan: Plan, patterns: Sequence[str], edit: Callable[[Editor, str], None]) -> Plan:
+def toggle(plan: Plan, edit: Callable[[Editor], None]) -> Plan:
     """Nothing is written until the list and every CI file are ready."""
     with FileLock(state_folder(plan.root) / "disabled.lock"):
         problems: list[Problem] = []
@@ -42,8 +42,7 @@ def toggle(plan: Plan, patterns: Sequence[str], edit: Callable[[Editor, str], No
         if problems:
             raise BadFileError(problems)
         editor = Editor(before.disabled, plan.index())
-        for pattern in patterns:
-            edit(editor, pattern)
+        edit(editor)
         after = replace(plan, disabled=editor.result())
         providers = generate.generated_before(plan.root)
         changes = []

@@ -1,9 +1,11 @@
 """disabled-configs.txt: reading it, and which jobs it covers."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -61,26 +63,32 @@ class DisabledList(Struct, frozen=True, kw_only=True):
 
     def covering(self, index: JobIndex) -> Mapping[str, Sequence[Entry]]:
         """For each disabled job's name, the entries that disable it."""
-        exempt = {job.name for e in self.entries if e.exempts for job in index.find(e.pattern)}
-        covered: dict[str, list[Entry]] = {}
-        for entry in self.entries:
-            if entry.exempts:
-                continue
-            for job in index.find(entry.pattern):
-                if job.name not in exempt:
-                    covered.setdefault(job.name, []).append(entry)
-        return covered
+        return _covering(self.entries, index)
 
     @property
     def depends_on_branch(self) -> bool:
         return any(entry.note.except_branches for entry in self.entries)
 
 
+@lru_cache(maxsize=2)  # every decision asks, and `generate` makes many
+def _covering(entries: tuple[Entry, ...], index: JobIndex) -> Mapping[str, Sequence[Entry]]:
+    covered: dict[str, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        if not entry.exempts:
+            for job in index.find(entry.pattern):
+                covered[job.name].append(entry)
+    for entry in entries:
+        if entry.exempts:
+            for job in index.find(entry.pattern):
+                covered.pop(job.name, None)
+    return dict(covered)
+
+
 def read_disabled(files: Files, problems: list[Problem], name: str = DISABLED_FILE) -> DisabledList:
     if not files.exists(name):
         return DisabledList()
     try:
-        return parse_disabled(files.read(name), problems, name)
+        return parse_disabled(files.read(name, lenient=True), problems, name)
     except BadFileError as error:
         problems.extend(error.problems)
         return DisabledList()
@@ -98,6 +106,7 @@ def parse_disabled(
     strays: list[Location] = []
     block: list[tuple[str, str, Location]] = []
     for number, line in enumerate([*split_lines(file.text), ""], 1):
+        line = _readable(line)
         at = Location(name, number, len(line) - len(line.lstrip()) + 1)
         text, _, comment = (part.strip() for part in line.partition("#"))
         if text:
@@ -122,6 +131,17 @@ def parse_disabled(
     return DisabledList(file=file, entries=tuple(entries), strays=tuple(strays))
 
 
+def _readable(line: str) -> str:
+    """Bytes that are not UTF-8 can only be prose here, and an editor on Windows wrote them."""
+    if line.isascii():
+        return line
+    return re.sub(
+        "[\udc80-\udcff]+",
+        lambda found: found[0].encode(errors="surrogateescape").decode("cp1252", "replace"),
+        line,
+    )
+
+
 def _keys_in(
     line: str, at: Location, problems: list[Problem]
 ) -> Iterator[tuple[str, str, Location]]:
@@ -129,8 +149,14 @@ def _keys_in(
         key = found[1].lower()
         if key in KEYS:
             yield key, found[2], at
-        elif close := nearest(key, KEYS, cutoff=0.78):  # anything further off is a comment
-            problems.append(Problem(at, f"unknown key {found[1]!r}; did you mean {close[0]!r}?"))
+        elif meant := _misspelt_key(key):
+            problems.append(Problem(at, f"unknown key {found[1]!r}; did you mean {meant!r}?"))
+
+
+@lru_cache
+def _misspelt_key(word: str) -> str:
+    """The key that the word is a typo of. Anything further off starts an ordinary comment."""
+    return "".join(nearest(word, KEYS, cutoff=0.78))
 
 
 def _note(block: list[tuple[str, str, Location]], comment: str, problems: list[Problem]) -> Note:

@@ -11,6 +11,7 @@ from ci_matrix.matrix.disabled import DISABLED_FILE, read_disabled
 from ci_matrix.matrix.expansion.configs import refuse_oversized
 from ci_matrix.matrix.expansion.jobs import Draft, MatrixJobs
 from ci_matrix.matrix.expansion.links import Linker, graph_order, name_clashes
+from ci_matrix.matrix.patterns import JobIndex
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.reading.document import Table
 from ci_matrix.matrix.reading.limits import MAX_PROBLEMS, new_budget
@@ -91,6 +92,7 @@ def resolve(files: Files, root: Path, name: str) -> Plan:
         sources=frozenset({*project.sources, DISABLED_FILE}),
         install=project.install,
         jobs=jobs,
+        job_index=JobIndex(jobs.values()),
         order=order,
         pipelines=project.pipelines,
         runners=project.runners,

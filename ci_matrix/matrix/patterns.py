@@ -3,7 +3,8 @@
 import fnmatch
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 
 from ci_matrix.errors import suggest
 from ci_matrix.matrix.job import Job
@@ -18,21 +19,108 @@ def matches_glob(value: str, pattern: str) -> bool:
     return value == pattern or fnmatch.fnmatchcase(value, pattern)
 
 
+def _glob_matcher(glob: str) -> Callable[[str], object]:
+    """Compiling a regular expression takes longer than most searches, so `*` does without."""
+    if "?" in glob or "[" in glob:
+        return re.compile(fnmatch.translate(glob)).match
+    first, *middle, last = glob.split("*")
+
+    def matches(name: str) -> bool:
+        if not (name.startswith(first) and name.endswith(last)):
+            return False
+        position, end = len(first), len(name) - len(last)
+        for part in middle:
+            position = name.find(part, position, end)
+            if position < 0:
+                return False
+            position += len(part)
+        return position <= end
+
+    return matches
+
+
+class _WordIndex:
+    """Narrows a search among many names to those that hold all of a glob's plain text.
+
+    Names are joined from few distinct words, the axis values, so the words are what is searched.
+    A set of names is an integer with one bit for each, which makes intersections cheap.
+    """
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._count = len(names)
+        self._positions: dict[str, list[int]] = defaultdict(list)
+        for position, name in enumerate(names):
+            for word in name.split("-"):
+                self._positions[word].append(position)
+        self._words = "".join(f"{word}\n" for word in self._positions)
+        self._holding: dict[str, int] = {}
+
+    def candidates(self, glob: str) -> Iterator[int]:
+        """The positions of the names that may match, in order."""
+        bits = (1 << self._count) - 1
+        plain = re.sub(r"\[.*\]", "*", glob)
+        for text in re.findall(r"[^-*?\n]+", plain):
+            bits &= self._names_holding(text)
+        digits = f"{bits:b}"[::-1]
+        return (found.start() for found in re.finditer("1", digits))
+
+    def _names_holding(self, text: str) -> int:
+        if text not in self._holding:
+            digits = bytearray(b"0" * (self._count + 1))
+            start = self._words.find(text)
+            while start >= 0:
+                end = self._words.index("\n", start)
+                word = self._words[self._words.rfind("\n", 0, start) + 1 : end]
+                for position in self._positions[word]:
+                    digits[position] = ord("1")
+                start = self._words.find(text, end)
+            self._holding[text] = int(digits[::-1], 2)
+        return self._holding[text]
+
+
 class JobIndex:
+    """Finds the jobs that a pattern matches, quickly even for thousands of globs and jobs."""
+
     def __init__(self, jobs: Iterable[Job]) -> None:
         self._jobs = list(jobs)
-        self._named: dict[str, list[Job]] = defaultdict(list)
-        for job in self._jobs:
-            for name in {job.name.lower(), job.config.lower()}:
-                self._named[name].append(job)
+        self._found: dict[str, list[Job]] = {}
 
-    def find(self, pattern: str) -> list[Job]:
-        if not is_glob(pattern):
-            found = self._named.get(pattern.lower(), [])
-            # A job can share its name with a config, and is the narrower reading.
-            return [job for job in found if job.name.lower() == pattern.lower()] or found
-        matches = re.compile(fnmatch.translate(pattern), re.IGNORECASE).match
-        return [job for job in self._jobs if matches(job.name) or matches(job.config)]
+    @cached_property
+    def _named(self) -> dict[str, list[int]]:
+        """For each job or config name, the positions of its jobs."""
+        named: dict[str, list[int]] = defaultdict(list)
+        for position, job in enumerate(self._jobs):
+            for name in {job.name.lower(), job.config.lower()}:
+                named[name].append(position)
+        return dict(named)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return list(self._named)
+
+    @cached_property
+    def _words(self) -> _WordIndex:
+        return _WordIndex(self._names)
+
+    def find(self, pattern: str) -> Sequence[Job]:
+        """In the plan's order."""
+        pattern = pattern.lower()
+        if pattern not in self._found:
+            search = self._by_glob if is_glob(pattern) else self._by_name
+            self._found[pattern] = search(pattern)
+        return self._found[pattern]
+
+    def _by_name(self, name: str) -> list[Job]:
+        found = [self._jobs[position] for position in self._named.get(name, ())]
+        # A job can share its name with a config, and is the narrower reading.
+        return [job for job in found if job.name.lower() == name] or found
+
+    def _by_glob(self, glob: str) -> list[Job]:
+        candidates = [self._names[position] for position in self._words.candidates(glob)]
+        positions: set[int] = set()
+        for name in filter(_glob_matcher(glob), candidates):
+            positions.update(self._named[name])
+        return [self._jobs[position] for position in sorted(positions)]
 
     def nothing_matches(self, pattern: str) -> str:
         names = [name for job in self._jobs for name in (job.name, job.config)]

@@ -64,6 +64,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     sources: frozenset[str]  # every file that the plan was read from
     install: str
     jobs: Mapping[str, Job]  # by name, in the order of the file
+    job_index: JobIndex  # kept with the plan, since it remembers its searches
     order: tuple[str, ...]  # each job after those that it waits for
     pipelines: Mapping[str, Pipeline]
     runners: Mapping[str, Runner]
@@ -89,4 +90,4 @@ class Plan(Struct, frozen=True, kw_only=True):
         return any(runner.targets.get(provider, ()) is None for runner in self.runners.values())
 
     def index(self) -> JobIndex:
-        return JobIndex(self.jobs.values())
+        return self.job_index

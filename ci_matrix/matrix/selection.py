@@ -7,7 +7,7 @@ from msgspec import Struct
 from ci_matrix.errors import UsageError, suggest
 from ci_matrix.matrix.decide import Cause, Decision, Situation
 from ci_matrix.matrix.job import Job
-from ci_matrix.matrix.patterns import JobIndex, matches_glob
+from ci_matrix.matrix.patterns import matches_glob
 from ci_matrix.matrix.plan import Plan
 
 
@@ -20,7 +20,7 @@ class Selection(Struct, frozen=True, kw_only=True):
         """The jobs that the patterns and axes pick, whether or not they run."""
         jobs = list(plan.jobs.values())
         if self.patterns:
-            index = JobIndex(jobs)
+            index = plan.index()
             found = {pattern: index.find(pattern) for pattern in self.patterns}
             if unmatched := [pattern for pattern in found if not found[pattern]]:
                 raise UsageError("\n".join(map(index.nothing_matches, unmatched)))

@@ -1,7 +1,8 @@
 """Edits to disabled-configs.txt. Each changes only its own lines, and has an exact inverse."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ci_matrix.errors import BadFileError, Problem, UsageError
 from ci_matrix.files import TextFile
@@ -16,7 +17,10 @@ _SUSPENDED = "#disabled-again "
 
 
 class Editor:
-    """Applies `disable` and `enable` to the lines of a disabled list, in memory."""
+    """Applies `disable` and `enable` to the lines of a disabled list, in memory.
+
+    Each takes all its patterns at once: parsing the list for each of thousands would be slow.
+    """
 
     def __init__(self, disabled: DisabledList, index: JobIndex) -> None:
         self._index = index
@@ -42,46 +46,71 @@ class Editor:
             raise BadFileError(problems)
         return parsed
 
-    def disable(self, pattern: str, note: Note) -> None:
-        names = self._names(pattern)
-        for entry in reversed(self.result().entries):
-            if entry.exempts and (exempted := self._names(entry.pattern)) & names:
-                self._drop_exemption(entry, exempted, pattern, names)
+    def disable(self, patterns: Sequence[str], note: Note) -> None:
+        self._drop_exemptions(patterns)
+        keys = _key_lines(note)
         current = self.result()
-        own = [e for e in current.entries if not e.exempts and e.pattern.lower() == pattern.lower()]
-        if own:
-            self._update(own[0], _key_lines(note))
-        elif note != Note() or not names or not names <= _always_off(current, self._index):
-            self._append([*_key_lines(note).values(), pattern], current)
+        own = _entries_by_pattern(current)
+        always_off = _always_off(current, self._index)
+        updated: list[Entry] = []
+        added: list[str] = []
+        for pattern in _distinct(patterns):
+            names = self._names(pattern)
+            if pattern.lower() in own:
+                updated.append(own[pattern.lower()][0])
+            elif keys or not names or not names <= always_off:
+                added += [*keys.values(), pattern]
+                always_off |= names
+        # From the end of the file to its start, so that line numbers stay true.
+        self._append(added, current)
+        for entry in sorted(updated, key=lambda entry: entry.at, reverse=True):
+            self._update(entry, keys)
 
-    def enable(self, pattern: str) -> None:
-        names = self._names(pattern)
-        entries = [entry for entry in self.result().entries if not entry.exempts]
-        own = [entry for entry in entries if entry.pattern.lower() == pattern.lower()]
-        if own:
-            self._remove(own)
-        else:
-            self._remove([entry for entry in entries if self._is_within(entry, pattern, names)])
-        self._restore_exemptions(names)
-        # Undoing a `disable` of several jobs must leave what was disabled before it.
-        if own and len(names) > 1:
-            return
-        still_off = names & self.result().covering(self._index).keys()
-        if still_off == names and names and not is_glob(pattern):
-            self._exempt(pattern)
-        else:
-            for name in sorted(still_off):
-                self._exempt(name)
+    def enable(self, patterns: Sequence[str]) -> None:
+        patterns = _distinct(patterns)
+        current = self.result()
+        own = _entries_by_pattern(current)
+        gone = [entry for pattern in patterns for entry in own.get(pattern.lower(), ())]
+        gone += self._entries_within([p for p in patterns if p.lower() not in own], current)
+        self._remove(gone)
+        self._restore_exemptions({name for pattern in patterns for name in self._names(pattern)})
+
+        off = set(self.result().covering(self._index))
+        exemptions = []
+        for pattern in patterns:
+            names = self._names(pattern)
+            # Undoing a `disable` of several jobs must leave what was disabled before it.
+            if pattern.lower() in own and len(names) > 1:
+                continue
+            if names and names <= off and not is_glob(pattern):
+                exemptions.append(pattern)
+            else:
+                exemptions += sorted(names & off)
+            off -= names
+        self._exempt(exemptions)
 
     def _names(self, pattern: str) -> set[str]:
         return {job.name for job in self._index.find(pattern)}
 
-    def _is_within(self, entry: Entry, pattern: str, names: Collection[str]) -> bool:
-        """A glob may be meant for future jobs too, so only another glob takes it away."""
-        covered = self._names(entry.pattern)
-        return (
-            bool(covered) and covered <= set(names) and is_glob(pattern) >= is_glob(entry.pattern)
-        )
+    def _patterns_by_job(self, patterns: Iterable[str]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = defaultdict(list)
+        for pattern in patterns:
+            for job in self._index.find(pattern):
+                found[job.name].append(pattern)
+        return found
+
+    def _entries_within(self, patterns: Sequence[str], current: DisabledList) -> Iterator[Entry]:
+        """The entries that disable only jobs which one of the patterns matches."""
+        patterns_of = self._patterns_by_job(patterns)
+        for entry in current.entries:
+            jobs = self._index.find(entry.pattern)
+            if entry.exempts or not jobs:
+                continue
+            for pattern in patterns_of.get(jobs[0].name, ()):
+                # A glob may be meant for future jobs too, so only another glob takes it away.
+                removable = is_glob(pattern) or not is_glob(entry.pattern)
+                if removable and all(pattern in patterns_of.get(job.name, ()) for job in jobs):
+                    yield entry
 
     def _insert(self, place: int, lines: Iterable[str]) -> None:
         self._lines[place:place] = [line + self._end for line in lines]
@@ -100,45 +129,62 @@ class Editor:
                 del self._lines[line - 1]
 
     def _remove(self, entries: Iterable[Entry]) -> None:
-        gone = {line for e in entries for line in (e.at.line, *(line for _, line in e.key_lines))}
+        gone = _lines_of(entries)
         self._lines = [line for number, line in enumerate(self._lines, 1) if number not in gone]
 
-    def _exempt(self, pattern: str) -> None:
-        """Below the last entry that disables it, and that entry's other exemptions."""
+    def _exempt(self, patterns: Sequence[str]) -> None:
+        """Each goes below the last entry that disables it, and that entry's other exemptions."""
         covering = self.result().covering(self._index)
-        place = max(
-            (e.at.line for n in self._names(pattern) for e in covering.get(n, ())), default=0
-        )
-        while place < len(self._lines) and self._lines[place].startswith("!"):
-            place += 1
-        self._insert(place, [f"!{pattern}"])
+        below: dict[int, list[str]] = defaultdict(list)
+        for pattern in patterns:
+            lines = [covering[name][-1].at.line for name in self._names(pattern) & covering.keys()]
+            below[max(lines, default=0)].append(f"!{pattern}")
+        for line in sorted(below, reverse=True):
+            place = line
+            while place < len(self._lines) and self._lines[place].startswith("!"):
+                place += 1
+            self._insert(place, below[line])
 
-    def _drop_exemption(
-        self, entry: Entry, exempted: set[str], pattern: str, names: set[str]
-    ) -> None:
-        if is_glob(pattern) and pattern.lower() != entry.pattern.lower():
-            return  # a new glob is written around the exemptions that there are
-        if not exempted <= names:
-            raise UsageError(
-                f"{entry.at}: !{entry.pattern} exempts {pattern} along with other jobs, and an "
-                "exemption always wins; narrow that line first"
-            )
+    def _drop_exemptions(self, patterns: Sequence[str]) -> None:
+        """Remove the exemptions of these jobs, or suspend them if that could not be undone."""
+        in_the_way = dict(self._exemptions_of(patterns))
+        if not in_the_way:
+            return
         before = list(self._lines)
-        self._remove([entry])
+        self._remove(in_the_way)
         removed = list(self._lines)
-        self._exempt(pattern)
-        if self._lines == before and names <= self._covered_in(removed):
+        covered = self.result().covering(self._index).keys()
+        undone = _distinct(in_the_way.values())
+        self._exempt(undone)  # as `enable` would
+        if self._lines == before and all(self._names(pattern) <= covered for pattern in undone):
             self._lines = removed
             return
         self._lines = before
-        for line in (entry.at.line, *(line for _, line in entry.key_lines)):
+        for line in _lines_of(in_the_way):
             self._lines[line - 1] = _SUSPENDED + self._lines[line - 1]
 
-    def _covered_in(self, lines: list[str]) -> set[str]:
-        return set(parse_disabled(TextFile("".join(lines)), []).covering(self._index))
+    def _exemptions_of(self, patterns: Sequence[str]) -> Iterator[tuple[Entry, str]]:
+        """Each exemption that would keep a pattern from disabling its jobs, and that pattern."""
+        # A new glob is written around the exemptions that there are, so only names are looked up.
+        names_of = self._patterns_by_job(p for p in patterns if not is_glob(p))
+        spelling = {pattern.lower(): pattern for pattern in patterns}
+        for entry in self.result().entries:
+            if not entry.exempts:
+                continue
+            exempted = self._names(entry.pattern)
+            hindered = [names_of[name][0] for name in sorted(exempted & names_of.keys())]
+            if exempted and entry.pattern.lower() in spelling:
+                yield entry, spelling[entry.pattern.lower()]
+            elif hindered and exempted <= names_of.keys():
+                yield entry, hindered[0]
+            elif hindered:
+                raise UsageError(
+                    f"{entry.at}: !{entry.pattern} exempts {hindered[0]} along with other jobs, "
+                    "and an exemption always wins; narrow that line first"
+                )
 
     def _restore_exemptions(self, names: set[str]) -> None:
-        """Restore the commented-out exemptions of these jobs."""
+        """Restore the suspended exemptions of these jobs."""
         waiting: list[int] = []
         for place, line in enumerate(self._lines):
             if line.startswith(_SUSPENDED):
@@ -150,6 +196,27 @@ class Editor:
                     for number in waiting:
                         self._lines[number] = self._lines[number].removeprefix(_SUSPENDED)
                 waiting = []
+
+
+def _distinct(patterns: Iterable[str]) -> list[str]:
+    return list({pattern.lower(): pattern for pattern in patterns}.values())
+
+
+def _lines_of(entries: Iterable[Entry]) -> set[int]:
+    """The numbers of the entries' lines, and of the `# key:` lines above them."""
+    lines = set()
+    for entry in entries:
+        lines.add(entry.at.line)
+        lines.update(line for _, line in entry.key_lines)
+    return lines
+
+
+def _entries_by_pattern(disabled: DisabledList) -> dict[str, list[Entry]]:
+    found: dict[str, list[Entry]] = defaultdict(list)
+    for entry in disabled.entries:
+        if not entry.exempts:
+            found[entry.pattern.lower()].append(entry)
+    return found
 
 
 def _always_off(disabled: DisabledList, index: JobIndex) -> set[str]:

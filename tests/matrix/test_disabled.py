@@ -1,3 +1,4 @@
+import fnmatch
 import itertools
 import subprocess
 
@@ -5,6 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ci_matrix.errors import Location
+from ci_matrix.matrix.job import Job
+from ci_matrix.matrix.patterns import JobIndex, is_glob
 from tests.project import COMMAND, Project
 
 MATRIX = """
@@ -172,3 +176,30 @@ def test_disable_then_enable_gives_the_same_bytes(
     if was_running and project.files()[FILE] != original:
         project.cli("enable", pattern).ok()
         assert project.files()[FILE] == original
+
+
+@pytest.mark.parametrize("original", ["", "gcc-*\n", "# reason: x\ngcc-opt-test\n*-asan-*\n"])
+def test_editing_many_jobs_at_once_can_be_undone(project, original):
+    project.disabled(original)
+    before = disabled(project).keys()
+    project.cli("enable", "--where", "job=test").ok()
+    assert disabled(project).keys() == {name for name in before if name.endswith("-build")}
+    enabled = project.read(FILE)
+    project.cli("disable", "--where", "job=test").ok()
+    assert disabled(project).keys() == before | project.jobs("*-test").keys()
+    project.cli("enable", "--where", "job=test").ok()
+    assert project.read(FILE) == enabled
+
+
+NAMES = st.lists(st.text("ab1-.", min_size=1, max_size=6), min_size=1, max_size=8, unique=True)
+GLOBS = st.lists(st.sampled_from([*"aB1-.**?[]", "[ab]", "[!a]", "[a-b]"]), max_size=6).map("".join)
+
+
+@settings(max_examples=1000)
+@given(names=NAMES, glob=GLOBS)
+def test_the_index_finds_what_trying_every_name_would(names, glob):
+    at = Location("matrix.yaml")
+    jobs = [Job(name=n, config=f"{n}b", matrix="m", key="k", axes={}, at=at) for n in names]
+    glob = f"{glob}*" if not is_glob(glob) else glob
+    expected = [j for j in jobs if fnmatch.filter([j.name, j.config], glob.lower())]
+    assert JobIndex(jobs).find(glob) == expected

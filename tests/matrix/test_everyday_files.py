@@ -43,7 +43,8 @@ def test_files_as_people_save_them(tmp_path, form):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (DISABLED.encode("cp1252"), "disabled-configs.txt:1:1: this is not UTF-8"),
+        ("gcc-t\ncafé-t".encode("cp1252"), "disabled-configs.txt:2:1: 'café-t' is not a name"),
+        (DISABLED.encode("utf-16-le"), "disabled-configs.txt:1:1: this is not UTF-8"),
         (DISABLED.replace("2999-03-01", "01/03/2999"), "write the year first"),
     ],
 )
@@ -51,6 +52,24 @@ def test_what_is_ambiguous_is_named(project, content, message):
     result = project.matrix(MATRIX).disabled(content).cli("list")
     assert result.code == 2
     assert message in result.err
+
+
+def test_a_windows_1252_comment_is_read_and_kept_through_an_edit(project):
+    original = ("# Zoë’s list\n" + DISABLED).encode("cp1252")  # noqa: RUF001
+    project.matrix("# café\n".encode("cp1252") + MATRIX.encode()).disabled(original).commit()
+    assert project.jobs()["gcc-t"]["reason"] == "très lent"
+    project.cli("disable", "clang-t", "--reason", "naïf").ok()
+    assert project.files()["disabled-configs.txt"].startswith(original)
+    assert [job["reason"] for job in project.jobs().values()] == ["très lent", "naïf"]
+    assert "clang-t: naïf" in project.cli("diff", "HEAD").ok().out
+    project.cli("enable", "clang-t").ok()
+    assert project.files()["disabled-configs.txt"] == original
+
+
+def test_a_windows_1252_byte_in_a_setting_is_not_guessed_at(project):
+    result = project.matrix(MATRIX.encode("cp1252")).cli("list")
+    assert result.code == 2
+    assert "configs/matrix.yaml:8:13: this is not UTF-8" in result.err
 
 
 @pytest.mark.parametrize("repository", [False, True])

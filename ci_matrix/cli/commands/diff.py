@@ -65,8 +65,8 @@ class _CommitFiles:
     def exists(self, name: str) -> bool:
         return git.ask(self._root, "cat-file", "-e", f"{self._commit}:./{name}") is not None
 
-    def read(self, name: str) -> TextFile:
+    def read(self, name: str, lenient: bool = False) -> TextFile:
         data = git.ask(self._root, "cat-file", "blob", f"{self._commit}:./{name}")
         if data is None:
             raise refusal(name, "this is not a file")
-        return decode(data, name)
+        return decode(data, name, lenient)

@@ -47,5 +47,5 @@ def command(
     except ValueError as error:
         raise UsageError(str(error)) from None
     patterns = targets(plan, selection)
-    after = toggle(plan, patterns, lambda editor, pattern: editor.disable(pattern, note))
+    after = toggle(plan, lambda editor: editor.disable(patterns, note))
     note_exceptions(after, patterns, want_running=False)

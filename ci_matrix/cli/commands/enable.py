@@ -5,7 +5,6 @@ from ci_matrix.cli.options import pass_plan, pass_selection
 from ci_matrix.cli.toggling import note_exceptions, targets, toggle
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
-from ci_matrix.matrix.toggle import Editor
 
 
 @click.command("enable")
@@ -28,4 +27,6 @@ def command(plan: Plan, selection: Selection) -> None:
     patterns = list(stale)
     if rest.patterns or not stale:
         patterns += targets(plan, rest)
-    note_exceptions(toggle(plan, patterns, Editor.enable), patterns, want_running=True)
+    note_exceptions(
+        toggle(plan, lambda editor: editor.enable(patterns)), patterns, want_running=True
+    )

@@ -11,6 +11,7 @@ from ci_matrix.files import Files
 from ci_matrix.matrix.reading.limits import MAX_DEPTH, MAX_NODES, current_budget
 
 YamlLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_STRAY_BYTE = "\ufdd0"  # a noncharacter, which Unicode sets aside for such a use
 _QUOTE_IT = 'a value that starts with {{ must be quoted: "{{ x }}"'
 
 
@@ -59,7 +60,7 @@ def is_blank(node: Node) -> bool:
 
 def read_document(files: Files, name: str, problems: list[Problem]) -> Node:
     try:
-        text = files.read(name).text
+        text = _without_stray_bytes(files.read(name, lenient=True).text)
         try:
             return _Composer(text, name, problems).document()
         except yaml.YAMLError as error:
@@ -69,6 +70,11 @@ def read_document(files: Files, name: str, problems: list[Problem]) -> Node:
     except BadFileError as error:
         problems.extend(error.problems)
     return Unreadable(Location(name))
+
+
+def _without_stray_bytes(text: str) -> str:
+    """YAML refuses a byte that is not UTF-8 even in a comment, where it does no harm."""
+    return re.sub("[\udc80-\udcff]", _STRAY_BYTE, text)
 
 
 def _syntax_problem(error: yaml.YAMLError, text: str, file: str) -> Problem:
@@ -125,6 +131,8 @@ class _Composer:
         self.count(1, at)
         node: Node
         if isinstance(event, yaml.ScalarEvent):
+            if _STRAY_BYTE in event.value:
+                raise BadFileError([Problem(at, "this is not UTF-8 text; save the file as UTF-8")])
             node = Text.of(event.value, at, plain=not event.style)
         elif isinstance(event, yaml.SequenceStartEvent):
             node = Items(self.children(depth))
