@@ -43,7 +43,7 @@ class _Draft:
     def exists(self, name: str) -> bool:
         return name in self.texts
 
-    def read(self, name: str) -> TextFile:
+    def read(self, name: str, lenient: bool = False) -> TextFile:
         return TextFile(self.texts[name])
 
 

@@ -73,17 +73,21 @@ def pass_situation(command: Command) -> Command:
 
     @click.option("--pipeline", metavar="NAME", help="Only what this pipeline runs.")
     @click.option("--branch", metavar="NAME", help="As on this branch, not the current one.")
+    @click.option(
+        "--label", "labels", multiple=True, metavar="NAME", help="As on a pull request with it."
+    )
     @click.option("--changed-since", metavar="REV", help="Apply `paths` to the changes since REV.")
     @functools.wraps(command)
     def wrapper(
         plan: "Plan",
         pipeline: str | None,
         branch: str | None,
+        labels: tuple[str, ...],
         changed_since: str | None,
         **rest: Any,
     ) -> Any:
         return command(
-            plan=plan, situation=_situation(plan, pipeline, branch, changed_since), **rest
+            plan=plan, situation=_situation(plan, pipeline, branch, labels, changed_since), **rest
         )
 
     return wrapper
@@ -117,7 +121,11 @@ def _axis_and_value(text: str) -> tuple[str, str]:
 
 
 def _situation(
-    plan: "Plan", pipeline: str | None, branch: str | None, since: str | None
+    plan: "Plan",
+    pipeline: str | None,
+    branch: str | None,
+    labels: tuple[str, ...],
+    since: str | None,
 ) -> "Situation":
     from ci_matrix import git
     from ci_matrix.matrix.decide import Situation
@@ -133,5 +141,6 @@ def _situation(
     return Situation(
         pipeline=None if pipeline is None else plan.pipeline(pipeline),
         branch=branch or "",
+        labels=labels,
         changed=changed,
     )

@@ -5,11 +5,12 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ci_matrix.matrix.decide import Situation, decide
 from ci_matrix.matrix.describe import settings_of
 from ci_matrix.matrix.job import ImageBuild
-from ci_matrix.matrix.plan import Plan
+from ci_matrix.matrix.plan import Plan, Runner
 
 
 class Alteration(Struct, frozen=True):
@@ -38,6 +39,7 @@ class Comparison(Struct, kw_only=True):
     pipelines_added: list[str] = []
     pipelines_removed: list[str] = []  # a required check that will never report again
     pipelines_altered: list[Altered] = []
+    project_altered: list[Alteration] = []  # settings that belong to no one job
 
 
 def compare(old: Plan | None, new: Plan, changed_files: Collection[str]) -> Comparison:
@@ -54,7 +56,7 @@ def compare(old: Plan | None, new: Plan, changed_files: Collection[str]) -> Comp
     for name in filter(old.jobs.__contains__, new.jobs):
         if was[name].state is not now[name].state:
             getattr(result, now[name].state).append(Toggled(name, now[name].reason))
-            for key in ("pipelines", "except-branches"):  # these follow from the state
+            for key in ("pipelines", "except-branches", "except-labels"):  # they follow the state
                 before[name][key] = after[name][key]
         changes = list(_alterations(before[name], after[name]))
         image = new.jobs[name].image
@@ -66,7 +68,24 @@ def compare(old: Plan | None, new: Plan, changed_files: Collection[str]) -> Comp
         pair = (msgspec.to_builtins(plan.pipelines[name]) | {"at": None} for plan in (old, new))
         if changes := list(_alterations(*pair)):
             result.pipelines_altered.append(Altered(name, tuple(changes)))
+    result.project_altered += _alterations(_project_view(old), _project_view(new))
     return result
+
+
+def _project_view(plan: Plan) -> dict[str, object]:
+    registry = None
+    if plan.registry:
+        fields = msgspec.json.decode(msgspec.json.encode(replace(plan.registry, at=None)))
+        registry = {key: value for key, value in fields.items() if value}
+    providers = {name: {"orbs": dict(options.orbs)} for name, options in plan.providers.items()}
+    return {"registry": registry, "providers": providers}
+
+
+def _runner_view(runner: Runner | None) -> object:
+    if runner is None:
+        return {}
+    machine = {"os": runner.os, "arch": runner.arch or None, "image": runner.image}
+    return msgspec.to_builtins({**runner.targets, **machine}, enc_hook=str)
 
 
 def _views(plan: Plan) -> dict[str, dict[str, object]]:
@@ -75,13 +94,12 @@ def _views(plan: Plan) -> dict[str, dict[str, object]]:
     entries = plan.disabled.covering(plan.index())
     views = {}
     for name, job in plan.jobs.items():
-        runner = plan.runners.get(job.runner)
+        notes = [entry.note for entry in entries.get(name, ())]
         views[name] = settings_of(job) | {
             "pipelines": [pipeline for pipeline in runs if runs[pipeline][name].runs],
-            "except-branches": [
-                g for entry in entries.get(name, ()) for g in entry.note.except_branches
-            ],
-            "runners": msgspec.to_builtins(dict(runner.targets) if runner else {}, enc_hook=str),
+            "except-branches": [glob for note in notes for glob in note.except_branches],
+            "except-labels": [label for note in notes for label in note.except_labels],
+            "runners": _runner_view(plan.runners.get(job.runner)),
         }
     return views
 

@@ -1,6 +1,6 @@
 """Whether each job runs, and why. Every command, provider and the runner asks here."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from functools import cache
 
@@ -11,7 +11,8 @@ from ci_matrix.errors import Location
 from ci_matrix.matrix.cover import covering_jobs
 from ci_matrix.matrix.disabled import Entry
 from ci_matrix.matrix.job import ImageBuild, Job, Need
-from ci_matrix.matrix.plan import Pipeline, Plan
+from ci_matrix.matrix.patterns import matches_glob
+from ci_matrix.matrix.plan import Pipeline, Plan, Trigger
 
 
 class State(StrEnum):
@@ -46,6 +47,8 @@ class Situation(Struct, frozen=True, kw_only=True):
     provider: str = ""
     branch: str = ""
     any_branch: bool = False  # grant every `except-branches`: all that a pipeline may ever run
+    labels: Collection[str] = ()  # of the pull request
+    any_label: bool = False  # as `any_branch`, for `labels` and `except-labels`
     changed: Collection[str] | None = None
     include_disabled: bool = False
 
@@ -76,12 +79,13 @@ def decide(plan: Plan, situation: Situation) -> dict[str, Decision]:
     }
     off = {} if situation.include_disabled else {n: entries[0] for n, entries in disabled.items()}
 
-    # The cover ignores the branch, so that one generated graph serves every branch.
+    # The cover ignores the branch and the labels, so that one generated graph serves them all.
     decisions = usual = _eligible(plan, situation, off, forced={})
     forced: dict[str, Decision] = {}
-    if excepted:
+    requested = _requested(plan, situation, excepted)
+    if requested:
         off = {name: entry for name, entry in off.items() if name not in excepted}
-        forced = _forced_by_exceptions(plan, situation, excepted, off)
+        forced = _with_their_needs(plan, situation, requested, off)
         decisions = _eligible(plan, situation, off, forced)
 
     if situation.pipeline and situation.pipeline.cover:
@@ -104,25 +108,59 @@ def with_needs(names: Iterable[str], decisions: Mapping[str, Decision]) -> set[s
 
 
 def _is_excepted(entries: Iterable[Entry], situation: Situation) -> bool:
+    """Whether each entry that disables a job makes an exception of this branch or label."""
     if situation.pipeline and not situation.pipeline.has_diff:
         return False
-    if situation.any_branch:
-        return all(entry.note.except_branches for entry in entries)
-    return all(entry.note.excepts(situation.branch) for entry in entries)
+    for entry in entries:
+        note = entry.note
+        on_branch = note.excepts(situation.branch) or (
+            situation.any_branch and note.except_branches
+        )
+        if not (on_branch or _present_label(note.except_labels, situation)):
+            return False
+    return True
 
 
-def _forced_by_exceptions(
-    plan: Plan, situation: Situation, excepted: Mapping[str, Entry], off: Mapping[str, Entry]
+def _present_label(wanted: Sequence[str], situation: Situation) -> str:
+    """The first of these labels or globs that the pull request has. Case is ignored."""
+    if not wanted or (situation.pipeline and situation.pipeline.on is not Trigger.PULL_REQUEST):
+        return ""
+    for glob in wanted:
+        if situation.any_label:
+            return glob
+        for label in situation.labels:
+            if matches_glob(label.lower(), glob.lower()):
+                return label
+    return ""
+
+
+def _requested(
+    plan: Plan, situation: Situation, excepted: Mapping[str, Entry]
 ) -> dict[str, Decision]:
-    """The jobs that an `except-branches` entry runs, and their needs."""
+    """The jobs that a branch or a label asks for, whatever their pipelines, cover and paths."""
+    requested = {}
+    if situation.labels or situation.any_label:
+        for name, job in plan.jobs.items():
+            label = _present_label(job.labels, situation)
+            if label:
+                reason = f"the pull request has the label {label}"
+                requested[name] = Decision(None, reason, job.origin("labels"))
+    for name, entry in excepted.items():
+        requested[name] = Decision(None, f"it is disabled except {entry.note.exceptions}", entry.at)
+    return requested
+
+
+def _with_their_needs(
+    plan: Plan, situation: Situation, requested: Mapping[str, Decision], off: Mapping[str, Entry]
+) -> dict[str, Decision]:
+    """The requested jobs that can run at all, and their needs."""
     possible = _eligible(plan, replace(situation, pipeline=None), off, forced={})
     forced: dict[str, Decision] = {}
-    for name, entry in excepted.items():
+    for name, decision in requested.items():
         if possible[name].runs:
-            branches = ", ".join(entry.note.except_branches)
             for need in with_needs([name], possible):
-                forced.setdefault(need, Decision(None, f"{name} needs it", entry.at))
-            forced[name] = Decision(None, f"it is disabled except on {branches}", entry.at)
+                forced.setdefault(need, Decision(None, f"{name} needs it", decision.at))
+            forced[name] = decision
     return forced
 
 

@@ -26,6 +26,7 @@ def settings_of(job: Job) -> dict[str, Any]:
     fields = msgspec.structs.asdict(job)
     for internal in ("at", "origins", "own_axes", "after_base"):
         del fields[internal]
+    fields |= fields.pop("provider_settings")
     fields |= {
         "needs": [name for need in job.needs for name in need.jobs or [need.text]],
         "after": [*job.after, *job.after_base],

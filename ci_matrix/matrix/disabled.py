@@ -17,7 +17,7 @@ from ci_matrix.matrix.reading import scalars
 
 DISABLED_FILE = "disabled-configs.txt"
 ENABLED_FILE = "enabled-configs.txt"
-KEYS = ("reason", "issue", "owner", "until", "except-branches", "reserved")
+KEYS = ("reason", "issue", "owner", "until", "except-branches", "except-labels", "reserved")
 
 _KEY_LINE = re.compile(r"\s*#\s*([A-Za-z][\w-]*)\s*:(?!//)\s*(.*?)\s*", re.DOTALL)
 _PATTERN = re.compile(r"[\w.+*?\[\]!-]+", re.ASCII)
@@ -31,6 +31,7 @@ class Note(Struct, frozen=True, kw_only=True, omit_defaults=True):
     owner: str = ""
     until: date | None = None
     except_branches: tuple[str, ...] = ()
+    except_labels: tuple[str, ...] = ()
     reserved: bool = False
 
     def written(self) -> dict[str, str]:
@@ -41,8 +42,19 @@ class Note(Struct, frozen=True, kw_only=True, omit_defaults=True):
             "owner": self.owner,
             "until": str(self.until or ""),
             "except-branches": ", ".join(self.except_branches),
+            "except-labels": ", ".join(self.except_labels),
         }
         return {key: " ".join(value.split()) for key, value in values.items() if value.strip()}
+
+    @property
+    def exceptions(self) -> str:
+        """Where the entry does not apply, in words. Empty if it always does."""
+        parts = []
+        if self.except_branches:
+            parts.append(f"on {', '.join(self.except_branches)}")
+        if self.except_labels:
+            parts.append(f"with the label {' or '.join(self.except_labels)}")
+        return " or ".join(parts)
 
     def excepts(self, branch: str) -> bool:
         return bool(branch) and any(matches_glob(branch, glob) for glob in self.except_branches)
@@ -167,6 +179,8 @@ def _note(block: list[tuple[str, str, Location]], comment: str, problems: list[P
                 fields["except_branches"] = fields.get("except_branches", ()) + parse_branches(
                     value
                 )
+            elif key == "except-labels":
+                fields["except_labels"] = fields.get("except_labels", ()) + parse_labels(value)
             elif key == "until":
                 fields[key] = parse_date(value)
             elif key == "reserved":
@@ -183,6 +197,14 @@ def parse_branches(text: str) -> tuple[str, ...]:
     if not globs:
         raise ValueError("no branch is given; write a glob like rocm/*")
     return tuple(globs)
+
+
+def parse_labels(text: str) -> tuple[str, ...]:
+    """Only commas separate them, since a label may hold spaces."""
+    labels = [label.strip(" \t'\"[]") for label in text.partition(" #")[0].split(",")]
+    if not any(labels):
+        raise ValueError("no label is given; write one like ciflow/rocm")
+    return tuple(filter(None, labels))
 
 
 def parse_date(text: str) -> date:

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from pathlib import PurePosixPath
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ci_matrix.errors import Location
 
@@ -24,6 +26,9 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cwd: str = ""
     timeout: float | None = None  # seconds
     always: bool = False
+    condition: str = field(name="if", default="")  # a shell condition: 0 runs it, and 1 skips it
+    allow_failure: bool = False
+    on_failure: bool = False
 
     @property
     def title(self) -> str:
@@ -39,6 +44,21 @@ class ImageBuild(Struct, frozen=True, kw_only=True, omit_defaults=True):
     repository: str = ""
 
 
+def make_image(setting: str | Mapping[str, Any]) -> str | ImageBuild | None:
+    """An `image` setting as a value. The context is the Dockerfile's folder unless it is named."""
+    if setting == "none":
+        return None
+    if isinstance(setting, str):
+        return setting
+    dockerfile = PurePosixPath(setting["dockerfile"])
+    return ImageBuild(
+        dockerfile=str(dockerfile),
+        context=setting.get("context", str(dockerfile.parent)),
+        args=dict(setting.get("args", {})),
+        repository=setting.get("repository", ""),
+    )
+
+
 class DockerOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     memory: int | None = None  # bytes
     cpus: float | None = None
@@ -50,6 +70,21 @@ class DockerOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     devices: tuple[str, ...] = ()
     volumes: tuple[str, ...] = ()
     ipc: str = ""
+    ulimits: Mapping[str, tuple[int, int]] = {}  # soft and hard; -1 is unlimited
+    group_add: tuple[str, ...] = ()
+    platform: str = ""
+    privileged: bool = False
+    tmpfs: tuple[str, ...] = ()  # each is PATH or PATH:OPTIONS
+    env_file: tuple[str, ...] = ()  # paths from the root
+
+
+class Service(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A container that runs beside a job, such as a database."""
+
+    image: str | ImageBuild
+    env: Mapping[str, str] = {}
+    command: tuple[str, ...] = ()  # replaces the image's CMD
+    ready: str = ""  # a shell command, run in the service until it passes
 
 
 class Checkout(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -100,11 +135,23 @@ class Job(Struct, frozen=True, kw_only=True):
     pipelines: tuple[str, ...] = ()  # those that its `pipelines` and their `when` both allow
     paths: tuple[str, ...] = ()
     unstable: bool = False
+    services: Mapping[str, Service] = {}
+    pass_env: tuple[str, ...] = ()
+    exports: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    # By provider, what only it can do, as plain data in its own words.
+    provider_settings: Mapping[str, Mapping[str, Any]] = {}
     at: Location
     origins: Mapping[str, Location] = {}  # where each setting was last set
 
     def origin(self, setting: str) -> Location:
         return self.origins.get(setting, self.at)
+
+    def provider_steps(self, provider: str) -> tuple[Any, ...]:
+        """The steps that a provider runs itself, before and after the job's own."""
+        settings = self.provider_settings.get(provider, {})
+        return (*settings.get("pre_steps", ()), *settings.get("post_steps", ()))
 
     @property
     def config_values(self) -> tuple[str, ...]:

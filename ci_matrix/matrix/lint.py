@@ -1,5 +1,6 @@
 """What `check` finds wrong in a plan that loads."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from pathlib import Path
@@ -11,7 +12,7 @@ from ci_matrix.files import Folder
 from ci_matrix.matrix.decide import Cause, Decision, Situation, decide
 from ci_matrix.matrix.disabled import DISABLED_FILE, ENABLED_FILE, read_disabled
 from ci_matrix.matrix.job import UNTRANSLATED, DockerOptions, Gpu, ImageBuild, Job
-from ci_matrix.matrix.plan import Plan
+from ci_matrix.matrix.plan import Os, Plan, Trigger
 
 
 def unmatched_entries(plan: Plan) -> Iterator[Problem]:
@@ -57,11 +58,17 @@ def disabled_list_warnings(plan: Plan, today: date) -> Iterator[Problem]:
 
 
 def missing_dockerfiles(plan: Plan) -> Iterator[Problem]:
-    builds = {j.image.dockerfile: j for j in plan.jobs.values() if isinstance(j.image, ImageBuild)}
-    for dockerfile, job in builds.items():
+    places: dict[str, tuple[Location, Job]] = {}
+    for job in plan.jobs.values():
+        image_at = job.origin("image") if job.image else plan.runners.get(job.runner, job).at
+        images = [(plan.local_image(job), image_at)]
+        images += [(service.image, job.origin("services")) for service in job.services.values()]
+        for image, at in images:
+            if isinstance(image, ImageBuild):
+                places[image.dockerfile] = at, job
+    for dockerfile, (at, job) in places.items():
         if not Folder(plan.root).exists(dockerfile):
-            message = f"{dockerfile} does not exist, so {job.name} will fail"
-            yield Problem(job.origin("image"), message)
+            yield Problem(at, f"{dockerfile} does not exist, so {job.name} will fail")
 
 
 def stale_paths(plan: Plan, files_in: Callable[[Path], list[str] | None]) -> Iterator[Problem]:
@@ -87,16 +94,64 @@ def ineffective_settings(plan: Plan) -> Iterator[Problem]:
 
     `defaults` or a matrix may set what only some of its jobs use, so one such job is enough.
     """
+    yield from plan.warnings
+    yield from _wrong_machines(plan)
+    yield from _useless_labels(plan)
     jobs = plan.jobs.values()
+    named = {job.origin(name): name for job in jobs for name in job.provider_settings}
+    for at, name in named.items():
+        if name not in plan.providers:
+            message = f"`{name}` has no effect, as `providers` leaves it out"
+            yield Problem(at, f"{message}; add it there, or remove this")
     with_options = [job for job in jobs if job.docker != DockerOptions()]
     with_count = [job for job in jobs if job.gpus > 1]
     for setting, lacking, having, users in (
-        ("docker", "an `image`", with_options, [job for job in with_options if job.image]),
+        (
+            "docker",
+            "an `image`",
+            with_options,
+            [job for job in with_options if plan.local_image(job)],
+        ),
         ("gpus", "a `gpu`", with_count, [job for job in with_count if job.gpu is not Gpu.NONE]),
     ):
         places = {job.origin(setting) for job in having} - {job.origin(setting) for job in users}
         for at in sorted(places):
             yield Problem(at, f"`{setting}` has no effect without {lacking}; add one, or remove it")
+
+
+def _wrong_machines(plan: Plan) -> Iterator[Problem]:
+    for name, runner in plan.runners.items():
+        users = [job for job in plan.jobs.values() if job.runner == name]
+        contained = [job for job in users if job.image]
+        if contained and runner.os in (Os.MACOS, Os.WINDOWS):
+            names = abridge(job.name for job in contained)
+            message = f"{runner.os.label} has no Linux engine for {names}; set `image: none`"
+            yield Problem(contained[0].origin("image"), message)
+        # A word inside a label proves nothing, so the jobs would run, and pass, on Linux.
+        hint = re.search("windows|macos", repr(list(runner.targets.values())), re.IGNORECASE)
+        if users and hint and runner.os is None:
+            message = f"runner {name!r} may be {Os(hint[0].lower()).label}, but nothing says so"
+            yield Problem(runner.at, f"{message}; set its `os`")
+
+
+def _useless_labels(plan: Plan) -> Iterator[Problem]:
+    """A label only adds jobs to a pull request."""
+    labelled = [job for job in plan.jobs.values() if job.labels]
+    pipelines = [p for p in plan.pipelines.values() if p.on is Trigger.PULL_REQUEST]
+    if not pipelines:
+        message = "labels have no effect without a pipeline with `on: pull_request`; add one"
+        places = {job.origin("labels") for job in labelled}
+        places |= {entry.at for entry in plan.disabled.entries if entry.note.except_labels}
+        yield from (Problem(at, message) for at in sorted(places))
+        return
+    useful = {
+        job.origin("labels")
+        for job in labelled
+        if job.paths or any(p.cover or p.name not in job.pipelines for p in pipelines)
+    }
+    for at in sorted({job.origin("labels") for job in labelled} - useful):
+        message = "these jobs run on every pull request, with or without a label"
+        yield Problem(at, f"{message}; set `pipelines` to leave them out of {pipelines[0].name}")
 
 
 def untranslated(plan: Plan) -> Iterator[str]:

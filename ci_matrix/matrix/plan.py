@@ -9,12 +9,31 @@ from msgspec import Struct
 
 from ci_matrix.errors import Location, Problem, UsageError, suggest
 from ci_matrix.matrix.disabled import DisabledList
-from ci_matrix.matrix.job import Job
+from ci_matrix.matrix.job import ImageBuild, Job
 from ci_matrix.matrix.patterns import JobIndex
 from ci_matrix.matrix.reading.document import Table
 
-# Labels, the name of a machine size, or a mapping in the provider's own words.
-RunnerTarget: TypeAlias = tuple[str, ...] | str | Table
+
+class Os(StrEnum):
+    LINUX = "linux"
+    MACOS = "macos"
+    WINDOWS = "windows"
+
+    @property
+    def label(self) -> str:
+        """As people write it."""
+        return {"linux": "Linux", "macos": "macOS", "windows": "Windows"}[self]
+
+
+class RunnerGroup(Struct, frozen=True, kw_only=True):
+    """The machines of a group that have all of these labels."""
+
+    group: str
+    labels: tuple[str, ...] = ()
+
+
+# Labels, a group, the name of a machine size, or a mapping in the provider's own words.
+RunnerTarget: TypeAlias = tuple[str, ...] | RunnerGroup | str | Table
 
 
 class Trigger(StrEnum):
@@ -31,6 +50,7 @@ class Pipeline(Struct, frozen=True, kw_only=True):
     tags: tuple[str, ...] = ()
     cron: str = ""
     cover: int = 0
+    cancel: bool = False  # whether a newer push cancels its run
     at: Location
 
     @property
@@ -43,8 +63,15 @@ class Runner(Struct, frozen=True, kw_only=True):
     """Where each provider runs a job. None is `none`; a provider left out has no key."""
 
     targets: Mapping[str, RunnerTarget | None]
-    system: str = ""  # "macOS" or "Windows", if a target says so
+    os: Os | None = None  # None: any
+    arch: str = ""  # as Docker names it, such as amd64 or arm64; "" is any
+    image: str | ImageBuild | None = None  # stands in for the machine in a local run
     at: Location
+
+    @property
+    def system(self) -> str:
+        """macOS or Windows, if it is one of those."""
+        return self.os.label if self.os and self.os is not Os.LINUX else ""
 
 
 class ProviderOptions(Struct, frozen=True, kw_only=True):
@@ -53,8 +80,24 @@ class ProviderOptions(Struct, frozen=True, kw_only=True):
     templates: str = ""  # a folder of the project's own templates
     base: Table | None = None  # hand-written config to merge in
     schedules: str = "config"
+    orbs: Mapping[str, str] = {}  # packages of steps that jobs may name
     comment: bool = False  # keep the report on each pull request
     bot: str = ""  # the name that answers "@NAME retest this please"
+    at: Location
+
+
+class Registry(Struct, frozen=True, kw_only=True):
+    """Where built images are shared. Passwords are given by the names of secrets."""
+
+    repository: str  # or a provider's name, for its own registry of this repository
+    writers: tuple[str, ...] = ()  # the pipelines that may push
+    trust_branches: bool = False  # push with the provider's own token, which any branch can get
+    username: str = ""
+    password: str = ""
+    write_username: str = ""  # left out, it is `username`
+    write_password: str = ""
+    environment: str = ""  # these two name where a provider keeps `write_password`
+    context: str = ""
     at: Location
 
 
@@ -71,7 +114,9 @@ class Plan(Struct, frozen=True, kw_only=True):
     providers: Mapping[str, ProviderOptions]
     disabled: DisabledList
     rules: tuple[str, ...] = ()  # files of rules that explain logs, from the root
+    registry: Registry | None = None
     notes: tuple[Problem, ...] = ()
+    warnings: tuple[Problem, ...] = ()  # what only expansion can see, kept for `check`
 
     def job(self, name: str) -> Job:
         if name in self.jobs:
@@ -85,6 +130,19 @@ class Plan(Struct, frozen=True, kw_only=True):
         if name not in self.pipelines:
             raise UsageError(f"there is no pipeline {name!r}{suggest(name, self.pipelines)}")
         return self.pipelines[name]
+
+    def local_image(self, job: Job) -> str | ImageBuild | None:
+        """The job's image in a local run: its own, or the one that stands in for its runner."""
+        runner = self.runners.get(job.runner)
+        if job.image is None and runner:
+            return runner.image
+        return job.image
+
+    @property
+    def uses_labels(self) -> bool:
+        """Whether a pull request's labels can change what runs."""
+        in_entries = any(entry.note.except_labels for entry in self.disabled.entries)
+        return in_entries or any(job.labels for job in self.jobs.values())
 
     def leaves_out_jobs(self, provider: str) -> bool:
         return any(runner.targets.get(provider, ()) is None for runner in self.runners.values())

@@ -221,9 +221,7 @@ def _entries_by_pattern(disabled: DisabledList) -> dict[str, list[Entry]]:
 
 def _always_off(disabled: DisabledList, index: JobIndex) -> set[str]:
     covering = disabled.covering(index)
-    return {
-        n for n, entries in covering.items() if not all(e.note.except_branches for e in entries)
-    }
+    return {n for n, entries in covering.items() if not all(e.note.exceptions for e in entries)}
 
 
 def _key_lines(note: Note) -> dict[str, str]:

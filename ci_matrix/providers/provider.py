@@ -36,6 +36,11 @@ class Event(NamedTuple):
     provider: str = ""
     branch: str = ""  # for a pull request, its head
     tag: str = ""
+    name: str = ""  # what started the run, such as pull_request or push
+    pr: str = ""  # the pull request's number
+    base_sha: str = ""  # the commit that the change is compared with
+    run_id: str = ""  # the same in all jobs of one run of a pipeline
+    labels: tuple[str, ...] = ()  # of the pull request
 
 
 @dataclass

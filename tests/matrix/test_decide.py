@@ -127,3 +127,46 @@ def test_a_selection_that_matches_nothing_is_an_error(project, arguments, messag
 def test_patterns_and_axes_select(project):
     assert list(project.jobs("rocm", "*-pack")) == ["rocm-build", "rocm-test", "all-pack"]
     assert list(project.jobs("--where", "accel=r*", "--where", "job=test")) == ["rocm-test"]
+
+
+LABELLED = """
+pipelines:
+  pr: {on: pull_request}
+  main: {on: push, branches: main}
+  nightly: {on: schedule, cron: 0 3 * * *}
+matrices:
+  m:
+    axes: {accel: [cpu, cuda, rocm]}
+    jobs:
+      build: {steps: x}
+      test: {steps: x, needs: build}
+    overrides:
+      - {when: {accel: [cuda, rocm]}, pipelines: nightly}
+      - {when: {accel: [cuda, rocm], job: test}, labels: [ciflow/gpu, "ciflow/{{ accel }}*"]}
+"""
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "labels", "extra"),
+    [
+        ("pr", [], []),
+        ("pr", ["other"], []),
+        ("pr", ["CIflow/CUDA13"], ["cuda-build", "cuda-test"]),
+        ("pr", ["ciflow/gpu"], ["cuda-build", "cuda-test"]),  # rocm's test stays disabled
+        ("pr", ["run rocm"], ["rocm-build", "rocm-test"]),
+        ("main", ["ciflow/gpu", "run rocm"], []),
+    ],
+)
+def test_a_label_adds_jobs_and_their_needs_to_a_pull_request(project, pipeline, labels, extra):
+    project.matrix(LABELLED).cli("disable", "rocm-test", "--except-labels", "run rocm, x").ok()
+    assert "# except-labels: run rocm, x\n" in project.read("disabled-configs.txt")
+    options = [f"--label={label}" for label in labels]
+    assert list(project.jobs("--pipeline", pipeline, *options)) == ["cpu-build", "cpu-test", *extra]
+
+
+def test_every_entry_must_make_the_exception(project):
+    project.matrix(LABELLED).disabled("# except-labels: go\nrocm-test\n# except-branches: b\nrocm")
+    assert project.jobs("--label=go")["rocm-test"]["state"] == "disabled"
+    assert project.jobs("--label=go", "--branch=b")["rocm-test"]["state"] == "enabled"
+    why = project.cli("why", "rocm-test", "--label=go", "--branch=b").ok().out
+    assert "runs: it is disabled except with the label go" in why

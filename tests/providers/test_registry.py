@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ci_matrix.matrix.reading import grammar
+from ci_matrix.matrix.reading import provider_grammar
 from ci_matrix.providers import registry
 from tests.project import REPOSITORY
 
@@ -42,7 +42,7 @@ def package_with_toy(tmp_path_factory):
     shutil.copytree(toy, root / "templates/toy", ignore=shutil.ignore_patterns("*.py*"))
     for name, table, entry in [
         ("providers/registry.py", "PACKAGES", '"toy": "ci_matrix.providers.toy",'),
-        ("matrix/reading/grammar.py", "PROVIDERS", TOY_GRAMMAR),
+        ("matrix/reading/provider_grammar.py", "PROVIDERS", TOY_GRAMMAR),
     ]:
         path = root / "ci_matrix" / name
         source = path.read_text()
@@ -111,7 +111,7 @@ def test_without_a_client_its_runs_cannot_be_fetched(project, toy_cli):
 
 def test_the_registry_and_the_grammar_list_the_same_providers():
     names = [provider.name for provider in registry.all_providers()]
-    assert names == registry.names() == list(grammar.PROVIDERS)
+    assert names == registry.names() == list(provider_grammar.PROVIDERS)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_only_the_registry_and_the_grammar_name_a_provider(provider, mention):
         if not path.is_relative_to(package / "providers" / provider)
         and re.search(mention, path.read_text())
     }
-    assert naming == {"providers/registry.py", "matrix/reading/grammar.py"}
+    assert naming == {"providers/registry.py", "matrix/reading/provider_grammar.py"}
 
 
 def test_loading_every_provider_imports_no_renderer_client_or_importer():

@@ -3,7 +3,7 @@ import click
 from ci_matrix.cli.options import pass_plan, pass_selection
 from ci_matrix.cli.toggling import note_exceptions, targets, toggle
 from ci_matrix.errors import UsageError
-from ci_matrix.matrix.disabled import Note, parse_branches, parse_date
+from ci_matrix.matrix.disabled import Note, parse_branches, parse_date, parse_labels
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
 
@@ -16,6 +16,7 @@ from ci_matrix.matrix.selection import Selection
 @click.option("--owner", default="", metavar="NAME", help="Who will fix it.")
 @click.option("--until", metavar="YYYY-MM-DD", help="After this day, `check` warns.")
 @click.option("--except-branches", multiple=True, metavar="GLOB", help="Still run it on these.")
+@click.option("--except-labels", multiple=True, metavar="NAME", help="Still run it with these.")
 def command(
     plan: Plan,
     selection: Selection,
@@ -24,6 +25,7 @@ def command(
     owner: str,
     until: str | None,
     except_branches: tuple[str, ...],
+    except_labels: tuple[str, ...],
 ) -> None:
     """Stop jobs from running, here and in CI.
 
@@ -43,6 +45,7 @@ def command(
             except_branches=tuple(
                 glob for text in except_branches for glob in parse_branches(text)
             ),
+            except_labels=tuple(label for text in except_labels for label in parse_labels(text)),
         )
     except ValueError as error:
         raise UsageError(str(error)) from None

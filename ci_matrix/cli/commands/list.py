@@ -34,7 +34,7 @@ def command(plan: Plan, selection: Selection, axes: str | None, as_json: bool) -
     decisions = decide(plan, selection.situation)
     jobs = selection.listed(plan, decisions)
     if as_json:
-        print_json([_record(job, decisions[job.name]) for job in jobs])
+        print_json([_record(plan, job, decisions[job.name]) for job in jobs])
     else:
         lines = grid(jobs, decisions, axes) if axes else by_config(jobs, decisions)
         click.echo("\n".join([*lines, totals(jobs, decisions)]))
@@ -47,7 +47,7 @@ def command(plan: Plan, selection: Selection, axes: str | None, as_json: bool) -
     warn([*lint.unmatched_entries(plan), *lint.disabled_list_warnings(plan, date.today())])
 
 
-def _record(job: Job, decision: Decision) -> dict[str, object]:
+def _record(plan: Plan, job: Job, decision: Decision) -> dict[str, object]:
     return {
         "name": job.name,
         "config": job.config,
@@ -58,4 +58,6 @@ def _record(job: Job, decision: Decision) -> dict[str, object]:
         "state": decision.state,
         "reason": decision.reason,
         "unstable": job.unstable,
+        "container": plan.local_image(job) is not None,
+        "labels": job.labels,
     }

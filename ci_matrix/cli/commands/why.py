@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from ci_matrix.cli.cpu_limit import time_limited
 from ci_matrix.cli.options import job_argument, pass_plan, pass_situation
+from ci_matrix.errors import count_of
 from ci_matrix.matrix.decide import Decision, Situation, State, decide
 from ci_matrix.matrix.job import Gpu, Job
 from ci_matrix.matrix.plan import Plan
@@ -51,6 +52,24 @@ def _details(plan: Plan, job: Job) -> Iterator[str]:
         yield f"it is unstable, so it blocks nothing ({job.origin('unstable')})"
     if job.paths:
         yield f"it is skipped unless {', '.join(job.paths)} changed ({job.origin('paths')})"
+    if job.labels:
+        labels = " or ".join(job.labels)
+        yield f"a pull request with the label {labels} runs it ({job.origin('labels')})"
+    yield from _machine(plan, job)
+    for provider in job.provider_settings:
+        if job.provider_steps(provider):
+            count = count_of(len(job.provider_steps(provider)), "step")
+            yield f"it has {count} that only {provider} runs ({job.origin(provider)})"
+
+
+def _machine(plan: Plan, job: Job) -> Iterator[str]:
+    runner = plan.runners.get(job.runner)
+    if runner and (runner.os or runner.arch):
+        kind = f"{runner.os.label if runner.os else ''} {runner.arch}".strip()
+        yield f"its runner is {kind}, so it is skipped on any other machine ({runner.at})"
+    if runner and runner.image and job.image is None:
+        name = runner.image if isinstance(runner.image, str) else runner.image.dockerfile
+        yield f"in a local run, the image {name} stands in for its runner ({runner.at})"
     if job.gpu is not Gpu.NONE:
         yield f"it needs a {job.gpu} GPU, and is skipped where there is none ({job.origin('gpu')})"
 

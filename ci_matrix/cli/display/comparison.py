@@ -60,6 +60,8 @@ def _sections(found: Comparison, code: Callable[[str], str]) -> Iterator[tuple[s
         )
     if checks:
         yield "Pipelines", checks
+    if found.project_altered:
+        yield "Project", [t for change in found.project_altered for t in _describe(change, code)]
 
 
 def _describe(change: Alteration, code: Callable[[str], str]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Jobs for people: as a list by config, a grid of two axes, or a graph."""
 
 import itertools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -26,6 +27,10 @@ def by_config(jobs: Sequence[Job], decisions: Mapping[str, Decision]) -> Iterato
                 remarks.append(f"{job.gpu} GPU")
             if job.unstable:
                 remarks.append("unstable")
+            if job.services:
+                remarks.append(f"with {', '.join(job.services)}")
+            if job.labels:
+                remarks.append(f"label {', '.join(job.labels)}")
             if decision.at:
                 remarks.append(f"{decision.reason} ({decision.at.file}:{decision.at.line})")
             state = states[decision.state]
@@ -87,11 +92,15 @@ def _edges(
 
 
 def _label(job: Job, decision: Decision) -> str:
+    remarks = [f"label {label}" for label in job.labels]
+    remarks += [f"with {service}" for service in job.services]
     if decision.state is not State.ENABLED:
-        return f"{job.name} ({decision.state})"
-    if job.unstable:
-        return f"{job.name} (unstable)"
-    return job.name
+        remarks.insert(0, decision.state)
+    elif job.unstable:
+        remarks.insert(0, "unstable")
+    # A pull request's label may hold anything, and these would end or escape a node's text.
+    text = re.sub(r'["\\<>`#]', "_", ", ".join(remarks))
+    return f"{job.name} ({text})" if text else job.name
 
 
 def mermaid(jobs: Sequence[Job], decisions: Mapping[str, Decision]) -> Iterator[str]:

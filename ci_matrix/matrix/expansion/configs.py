@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ci_matrix.errors import BadFileError, Problem
@@ -11,7 +12,7 @@ from ci_matrix.matrix.reading.project import ProjectSpec
 from ci_matrix.matrix.reading.selectors import Selector
 from ci_matrix.matrix.reading.spec import Axes, MatrixSpec
 from ci_matrix.matrix.reading.typos import parts_of
-from ci_matrix.matrix.reading.value import Value, Values
+from ci_matrix.matrix.reading.value import Scope, Value, Values
 
 
 @dataclass(kw_only=True)
@@ -34,6 +35,17 @@ def job_excludes(matrix: MatrixSpec) -> Sequence[Selector]:
     return [selector for selector in matrix.exclude if not axes.issuperset(selector.names)]
 
 
+def is_excluded(excludes: Sequence[Selector], scope: Scope) -> bool:
+    if not any(selector.holds(scope) for selector in excludes):
+        return False
+    # The rest are tried too, or one that only overlaps another would be reported as useless.
+    for selector in excludes:
+        if not selector.has_held:
+            with suppress(BadFileError):
+                selector.holds(scope)
+    return True
+
+
 def expand(name: str, matrix: MatrixSpec, values: Values, notes: list[Problem]) -> list[Config]:
     notes.extend(_repeats(matrix))
     per_job = job_excludes(matrix)
@@ -47,7 +59,7 @@ def expand(name: str, matrix: MatrixSpec, values: Values, notes: list[Problem]) 
     if matrix.axes or not matrix.include:
         for axes in combinations(matrix.axes):
             made = config(axes, in_product=True)
-            if not any(selector.holds(made.scope) for selector in excludes):
+            if not is_excluded(excludes, made.scope):
                 configs[tuple(axes.values())] = made
 
     firsts = {axis: found[:1] for axis, found in matrix.config_axes().items()}

@@ -4,11 +4,19 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ci_matrix.errors import BadFileError, Location, Problem, suggest
-from ci_matrix.matrix.expansion.configs import Config, combinations, expand, job_excludes
+from ci_matrix.matrix.expansion.configs import (
+    Config,
+    combinations,
+    expand,
+    is_excluded,
+    job_excludes,
+)
+from ci_matrix.matrix.expansion.conflicts import job_conflicts
 from ci_matrix.matrix.expansion.settings import Settings
 from ci_matrix.matrix.job import Gpu, Job
 from ci_matrix.matrix.reading import scalars
 from ci_matrix.matrix.reading.project import ProjectSpec
+from ci_matrix.matrix.reading.provider_grammar import PROVIDERS
 from ci_matrix.matrix.reading.selectors import Selector
 from ci_matrix.matrix.reading.spec import JobSpec
 from ci_matrix.matrix.reading.templating import Template
@@ -62,9 +70,16 @@ class MatrixJobs:
 
     def _config_has_job(self, config: Config, spec: JobSpec, scope: Scope) -> bool:
         listed = spec.key in config.included_jobs or (
-            config.in_product and not any(self._holds(one, scope) for one in self._excludes)
+            config.in_product and not self._is_excluded(scope)
         )
         return listed and self._holds(spec.when, scope)
+
+    def _is_excluded(self, scope: Scope) -> bool:
+        try:
+            return is_excluded(self._excludes, scope)
+        except BadFileError as error:
+            self._problems.extend(error.problems)
+            return False
 
     def _name_of(
         self, name: Template | str | None, default: str, scope: Scope, at: Location
@@ -99,8 +114,10 @@ class MatrixJobs:
         name = self._name_of(spec.name or self._matrix.job_name, default, scope, spec.at)
         merged = self._settings(spec, scope)
         settings = merged.render(scope)
+        valid = merged.is_whole(settings)
         self._problems.extend(self._mistakes(name, spec, settings, merged))
 
+        provider_settings = {key: settings.pop(key) for key in PROVIDERS if key in settings}
         gpu = settings.get("gpu", Gpu.NONE)
         settings.setdefault("runner", "default" if gpu is Gpu.NONE else gpu.value)
         allowed = settings.get("pipelines", self._project.pipelines)
@@ -124,16 +141,25 @@ class MatrixJobs:
             own_axes=tuple(own),
             at=spec.at,
             origins=origins,
+            provider_settings=provider_settings,
             **settings,
         )
+        if valid:  # else a setting that is missing could pass for a conflict
+            self._problems.extend(job_conflicts(job))
         return Draft(job, needs, after)
 
     def _mistakes(
         self, name: str, spec: JobSpec, settings: dict[str, Any], merged: Settings
     ) -> Iterator[Problem]:
-        if "steps" not in merged.origins:
+        # The provider's own steps are work too, so they may be all that a job has.
+        provider_steps = any(
+            settings[provider].get(key)
+            for provider in settings.keys() & PROVIDERS.keys()
+            for key in ("pre_steps", "post_steps")
+        )
+        if "steps" not in merged.origins and not provider_steps:
             yield Problem(spec.at, f"job {spec.key!r} has no `steps`; add some")
-        elif settings.get("steps") == ():
+        elif settings.get("steps") == () and not provider_steps:
             message = f"`when` leaves {name} with no step; give the job a `when` of its own"
             yield Problem(merged.origins["steps"], message)
         runners = self._project.runners

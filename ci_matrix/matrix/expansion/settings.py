@@ -1,32 +1,62 @@
 """Layers of settings: merged once, then rendered for each job."""
 
 from collections.abc import Callable, Iterable
-from pathlib import PurePosixPath
 from typing import Any
 
 from ci_matrix.errors import BadFileError, Problem
-from ci_matrix.matrix.job import Checkout, DockerOptions, Gpu, ImageBuild, Step
+from ci_matrix.matrix.job import Checkout, DockerOptions, Gpu, ImageBuild, Service, Step, make_image
+from ci_matrix.matrix.reading.selectors import Selector
 from ci_matrix.matrix.reading.shapes import Fields
 from ci_matrix.matrix.reading.templating import Template
 from ci_matrix.matrix.reading.typos import parts_of
 from ci_matrix.matrix.reading.value import Scope
 
 _INVALID = object()  # stands for a setting whose mistake has been reported
+_DROPPED = object()  # stands for an item that its list leaves out
 
 
-def _image(image: str | dict[str, Any]) -> str | ImageBuild | None:
-    if isinstance(image, str):
-        return None if image == "none" else image
-    dockerfile = PurePosixPath(image["dockerfile"])
-    return ImageBuild(**{"context": str(dockerfile.parent), **image, "dockerfile": str(dockerfile)})
+def _step(fields: dict[str, Any]) -> Step:
+    if fields.get("always") and fields.get("on_failure"):
+        raise ValueError("a step cannot have both `always` and `on_failure`; keep one")
+    condition = fields.pop("if", "")
+    fields.pop("raw", None)
+    return Step(condition=condition, **fields)
 
 
+def _image(setting: str | dict[str, Any]) -> str | ImageBuild | None:
+    if not isinstance(setting, str) and "dockerfile" not in setting:
+        raise ValueError("this image has no `dockerfile`; add one")
+    return make_image(setting)
+
+
+def _services(written: dict[str, Any]) -> dict[str, Service]:
+    services = {}
+    for name, setting in written.items():
+        if setting == "none":
+            continue
+        fields = {"image": setting} if isinstance(setting, str) else setting
+        image = _image(fields.get("image", "none"))
+        if image is None:
+            raise ValueError(f"the service {name} has no `image`; add one")
+        services[name] = Service(**fields | {"image": image})
+    return services
+
+
+def _paths(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    if patterns and all(pattern[0] == "!" for pattern in patterns):
+        raise ValueError("! only takes back what matched before; write ['**', '!docs/**']")
+    return patterns
+
+
+# What turns a rendered setting into the job's value. Each may raise ValueError.
 _TYPES: dict[str, Callable[[Any], Any]] = {
-    "steps": lambda steps: tuple(Step(**step) for step in steps),
+    "steps": lambda steps: tuple(map(_step, steps)),
     "image": _image,
+    "services": _services,
     "gpu": Gpu,
     "docker": lambda fields: DockerOptions(**fields),
     "checkout": lambda fields: Checkout(**fields),
+    "paths": _paths,
 }
 
 
@@ -51,6 +81,7 @@ class Settings:
         self.origins = merged.origins
         self._problems = problems
         self._trees = dict(merged)
+        self._written = len(merged) + len(merged.invalid)
         image = merged.get("image")
         if isinstance(image, Fields) and "dockerfile" not in image:
             del self._trees["image"]
@@ -74,33 +105,38 @@ class Settings:
                 rendered[setting] = self._results[key]
         return rendered
 
+    def is_whole(self, rendered: dict[str, Any]) -> bool:
+        """False if a mistake left a setting out."""
+        return len(rendered) == self._written
+
     def _typed(self, setting: str, scope: Scope) -> Any:
         found: list[Problem] = []
         value = _render(self._trees[setting], scope, found)
-        if setting == "paths" and value and all(pattern[0] == "!" for pattern in value):
-            message = "! only takes back what matched before; write ['**', '!docs/**']"
-            found.append(Problem(self.origins[setting], message))
+        if setting in _TYPES and not found:
+            try:
+                value = _TYPES[setting](value)
+            except ValueError as error:
+                found.append(Problem(self.origins[setting], str(error)))
         self._problems.extend(found)
-        if found:
-            return _INVALID
-        return _TYPES[setting](value) if setting in _TYPES else value
+        return _INVALID if found else value
 
 
 def _render(tree: Any, scope: Scope, problems: list[Problem], in_list: bool = False) -> Any:
     """Fill in the templates. A list drops items that render empty or whose `when` is false."""
     try:
         if isinstance(tree, Template):
-            return tree.render(scope, blank_ok=in_list)
+            value = tree.render(scope, blank_ok=in_list)
+            return _DROPPED if in_list and value == "" else value
         if isinstance(tree, list):
             items = (_render(item, scope, problems, in_list=True) for item in tree)
-            return tuple(item for item in items if item != "")
+            return tuple(item for item in items if item is not _DROPPED)
         if not isinstance(tree, dict):
             return tree
-        if in_list:  # a step
-            if "when" in tree and not tree["when"].holds(scope):
-                return ""
-            tree = {key: value for key, value in tree.items() if key not in ("when", "raw")}
+        if isinstance(tree.get("when"), Selector):  # a step's; a provider may have a `when` too
+            if not tree["when"].holds(scope):
+                return _DROPPED
+            tree = {key: value for key, value in tree.items() if key != "when"}
         return {key: _render(value, scope, problems) for key, value in tree.items()}
     except BadFileError as error:
         problems.extend(error.problems)
-        return ""
+        return _DROPPED

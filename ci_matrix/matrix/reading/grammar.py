@@ -1,17 +1,16 @@
 """The format of matrix.yaml."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from ci_matrix.errors import Problem
-from ci_matrix.matrix.job import Gpu
-from ci_matrix.matrix.plan import RunnerTarget, Trigger
+from ci_matrix.matrix.job import Gpu, make_image
+from ci_matrix.matrix.plan import Os, Trigger
 from ci_matrix.matrix.reading import scalars, spec
 from ci_matrix.matrix.reading.document import Node, Table, Text
-from ci_matrix.matrix.reading.selectors import Choice, Condition
+from ci_matrix.matrix.reading.provider_grammar import PROVIDERS
+from ci_matrix.matrix.reading.selectors import AXIS_VALUES, SELECTOR
 from ci_matrix.matrix.reading.shapes import (
-    Fields,
     Into,
     ListOf,
     MapOf,
@@ -19,24 +18,12 @@ from ci_matrix.matrix.reading.shapes import (
     Scalar,
     Shape,
     TextOr,
-    Verbatim,
 )
 from ci_matrix.matrix.reading.value import Value
 
 
-def _located(text: Text) -> Text:
-    scalars.text(text)
-    return text
-
-
 def _setting(parse: Callable[[str], Any]) -> Scalar:
     return Scalar(parse, templated=True)
-
-
-def _choice(fields: Fields) -> Choice:
-    if not fields.origins:
-        raise ValueError("an empty selector matches everything; name an axis")
-    return Choice({Text.of(axis, fields.origins[axis]): values for axis, values in fields.items()})
 
 
 def _version(text: str) -> int:
@@ -51,14 +38,27 @@ def _script(text: str) -> str:
     return scalars.text(text)
 
 
-def _project_path(text: Text) -> Text:
-    scalars.inner_path(text)
-    return text
+def _condition(text: str) -> str:
+    if not text.strip():
+        raise ValueError("this condition is empty; write a shell command like test -f FILE")
+    if text.strip() in ("always()", "failure()", "success()"):
+        raise ValueError(f"`if` is a shell condition; for {text}, see `always` and `on_failure`")
+    return scalars.text(text)
 
 
-AXIS_VALUES = ListOf(Scalar(_located), if_empty='no value is given; write one, or "" for none')
+def _image(templated: bool) -> Shape:
+    build: dict[str, Shape] = {
+        "dockerfile": Scalar(scalars.inner_path, templated),
+        "context": Scalar(scalars.inner_path, templated),
+        "args": MapOf(scalars.variable, Scalar(scalars.text, templated)),
+        "repository": Scalar(scalars.reference, templated),
+    }
+    # A setting may leave `dockerfile` to another layer, so that is checked after merging.
+    required = () if templated else ("dockerfile",)
+    return TextOr(Scalar(scalars.reference, templated), Record(build, required))
+
+
 AXES = MapOf(scalars.identifier, AXIS_VALUES)
-SELECTOR = TextOr(Scalar(Condition), Into(_choice, MapOf(str, AXIS_VALUES)))
 
 
 def _step(templated: bool) -> Record:
@@ -71,6 +71,9 @@ def _step(templated: bool) -> Record:
             "cwd": Scalar(scalars.text, templated),
             "timeout": _setting(scalars.duration),
             "always": _setting(scalars.boolean),
+            "if": Scalar(_condition, templated),
+            "allow_failure": _setting(scalars.boolean),
+            "on_failure": _setting(scalars.boolean),
             "raw": Scalar(scalars.boolean),
         },
         required=("run",),
@@ -95,23 +98,29 @@ WORDS = ListOf(_setting(scalars.line))
 PATHS = ListOf(_setting(scalars.inner_path))
 VARIABLES = MapOf(scalars.variable, _setting(scalars.text))
 
+IMAGE = _image(templated=True)
+SERVICE = TextOr(
+    _setting(scalars.reference),  # short for its image; or `none`, to drop it in an override
+    Record(
+        {
+            "image": IMAGE,
+            "env": VARIABLES,
+            "command": TextOr(_setting(scalars.command_words), ListOf(_setting(scalars.text))),
+            "ready": _setting(scalars.text),
+        }
+    ),
+)
+
 SETTINGS: dict[str, Shape] = {
     "steps": ListOf(STEP, if_empty="there are no steps; add one", flatten=True),
     "needs": WORDS,
     "after": WORDS,
-    "image": TextOr(
-        _setting(scalars.reference),
-        Record(
-            {
-                "dockerfile": _setting(scalars.inner_path),
-                "context": _setting(scalars.inner_path),
-                "args": VARIABLES,
-                "repository": _setting(scalars.reference),
-            }
-        ),
-    ),
+    "image": IMAGE,
     "env": VARIABLES,
     "secrets": ListOf(_setting(scalars.variable)),
+    "pass_env": ListOf(_setting(scalars.variable_glob)),
+    "exports": ListOf(_setting(scalars.variable)),
+    "services": MapOf(scalars.host_name, SERVICE),
     "gpu": _setting(scalars.one_of(Gpu)),
     "gpus": _setting(scalars.integer(1)),
     "runner": _setting(scalars.line),
@@ -130,6 +139,12 @@ SETTINGS: dict[str, Shape] = {
             "devices": WORDS,
             "volumes": WORDS,
             "ipc": _setting(scalars.text),
+            "ulimits": Record(dict.fromkeys(scalars.ULIMITS, _setting(scalars.ulimit))),
+            "group_add": WORDS,
+            "platform": _setting(scalars.platform),
+            "privileged": _setting(scalars.boolean),
+            "tmpfs": ListOf(_setting(scalars.tmpfs)),
+            "env_file": PATHS,
         }
     ),
     "checkout": Record(
@@ -140,12 +155,15 @@ SETTINGS: dict[str, Shape] = {
         }
     ),
     "artifacts": PATHS,
+    "keep": PATHS,
     "junit": PATHS,
     "coverage": PATHS,
     "cache": WORDS,
     "pipelines": WORDS,
     "paths": ListOf(_setting(scalars.ignore_pattern)),
+    "labels": WORDS,
     "unstable": _setting(scalars.boolean),
+    **{name: known.job_settings for name, known in PROVIDERS.items() if known.job_settings},
 }
 
 JOB = Record({"name": _setting(scalars.name), "when": SELECTOR, "axes": AXES, **SETTINGS})
@@ -169,7 +187,7 @@ FACT = TextOr(Scalar(Value), Into(tuple, ListOf(Scalar(Value))))
 IMPORTED_FILE = Record(
     {
         "version": Scalar(_version),
-        "imports": ListOf(Scalar(_project_path)),
+        "imports": ListOf(Scalar(scalars.project_path)),
         "values": MapOf(scalars.identifier, MapOf(str, MapOf(scalars.identifier, FACT))),
         "matrices": MapOf(scalars.name, Into(spec.MatrixSpec.of, MATRIX)),
     },
@@ -183,74 +201,40 @@ PIPELINE = Record(
         "tags": Into(tuple, ListOf(Scalar(scalars.line))),
         "cron": Scalar(scalars.schedule),
         "cover": Scalar(scalars.integer(1, 3)),
+        "cancel": Scalar(scalars.boolean),
         "when": SELECTOR,
     },
     required=("on",),
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class ProviderGrammar:
-    """A provider's part of the format. Its behaviour lives in its own package."""
-
-    options: Record  # its entry under `providers`
-    runner: Shape  # its entry in each of `runners`
-    default_runner: RunnerTarget
-    system_of: Callable[[RunnerTarget], str] = lambda target: ""  # "macOS", "Windows" or ""
-    on_by_default: bool = False  # used by a project that has no `providers` key
-
-
-GITHUB_DEFAULT_LABEL = "ubuntu-24.04"
-CIRCLECI_MAC_CLASSES = ("macos.", "m2pro.", "m4pro.")  # how its macOS resource classes start
-
-
-def _system_of(target: RunnerTarget) -> str:
-    words = [target] if isinstance(target, str) else target
-    for word in map(str.lower, words):
-        if word.startswith(("macos", *CIRCLECI_MAC_CLASSES)):
-            return "macOS"
-        if word.startswith("windows"):
-            return "Windows"
-    return ""
-
-
-LABELS = Into(tuple, ListOf(Scalar(scalars.line), if_empty="there is no label; write one, or none"))
-
-PROVIDERS = {
-    "github": ProviderGrammar(
-        options=Record(
-            {
-                "templates": Scalar(_project_path),
-                "comment": Scalar(scalars.boolean),
-                "bot": Scalar(scalars.login),
-            }
-        ),
-        runner=LABELS,
-        default_runner=(GITHUB_DEFAULT_LABEL,),
-        system_of=_system_of,
-        on_by_default=True,
-    ),
-    "circleci": ProviderGrammar(
-        options=Record(
-            {
-                "templates": Scalar(_project_path),
-                "base": Scalar(_project_path),
-                "schedules": Scalar(scalars.one_of(["config", "project"])),
-            }
-        ),
-        runner=TextOr(Scalar(scalars.line), Verbatim()),
-        default_runner="medium",
-        system_of=_system_of,
-        on_by_default=True,
-    ),
+MACHINE: dict[str, Shape] = {
+    "os": Into(Os, Scalar(lambda text: scalars.one_of(Os)(text.lower()))),
+    "arch": Scalar(scalars.architecture),
+    "image": Into(make_image, _image(templated=False)),
 }
 
-RULE_FILES = ListOf(Scalar(_project_path))
+REGISTRY = Record(
+    {
+        "repository": Scalar(scalars.repository),
+        "writers": Into(tuple, ListOf(Scalar(scalars.pipeline_name))),
+        "trust_branches": Scalar(scalars.boolean),
+        "username": Scalar(scalars.line),
+        "password": Scalar(scalars.variable),
+        "write_username": Scalar(scalars.line),
+        "write_password": Scalar(scalars.variable),
+        "environment": Scalar(scalars.line),
+        "context": Scalar(scalars.line),
+    },
+    required=("repository",),
+)
+
+RULE_FILES = ListOf(Scalar(scalars.project_path))
 
 
 def main_file() -> Record:
     """The shape of the matrix file, with a place for each of `PROVIDERS`."""
-    runner = Record({name: provider.runner for name, provider in PROVIDERS.items()})
+    runner = Record({name: provider.runner for name, provider in PROVIDERS.items()} | MACHINE)
     providers = Record({name: provider.options for name, provider in PROVIDERS.items()})
     return Record(
         {
@@ -259,6 +243,7 @@ def main_file() -> Record:
             "pipelines": MapOf(scalars.pipeline_name, PIPELINE),
             "runners": MapOf(scalars.name, runner),
             "providers": providers,
+            "registry": REGISTRY,
             "rules": RULE_FILES,
             "defaults": Record(SETTINGS),
         },

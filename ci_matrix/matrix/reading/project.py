@@ -1,12 +1,22 @@
 """The matrix file and the files that it names, read into one description."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from ci_matrix.errors import Location, Problem
+from ci_matrix.errors import Location, Problem, suggest
 from ci_matrix.files import Files
-from ci_matrix.matrix.plan import Pipeline, ProviderOptions, Runner, RunnerTarget, Trigger
+from ci_matrix.matrix.plan import (
+    Os,
+    Pipeline,
+    ProviderOptions,
+    Registry,
+    Runner,
+    RunnerTarget,
+    Trigger,
+)
 from ci_matrix.matrix.reading import grammar
 from ci_matrix.matrix.reading.document import Table, Text, Unreadable, read_document
+from ci_matrix.matrix.reading.provider_grammar import PROVIDERS
 from ci_matrix.matrix.reading.selectors import Selector
 from ci_matrix.matrix.reading.shapes import Fields, Shape, Verbatim
 from ci_matrix.matrix.reading.spec import MatrixSpec
@@ -15,6 +25,7 @@ _TRIGGER_KEYS = {
     "branches": (Trigger.PUSH, Trigger.PULL_REQUEST, Trigger.SCHEDULE),
     "tags": (Trigger.PUSH,),
     "cron": (Trigger.SCHEDULE,),
+    "cancel": (Trigger.PUSH, Trigger.PULL_REQUEST),
 }
 
 
@@ -42,6 +53,7 @@ class ProjectSpec:
             self.pipeline_names = list(top["pipelines"].origins)
         self.runners = self._runners(top)
         self.providers = self._providers(top)
+        self.registry = self._registry(top)
         self.rules = tuple(filter(None, map(self._locate, top.get("rules", ()))))
 
     def _report(self, at: Location, message: str) -> None:
@@ -89,7 +101,7 @@ class ProjectSpec:
     def _pipelines(self, top: Fields) -> dict[str, Pipeline]:
         if "pipelines" not in top:
             return {
-                "pr": Pipeline(name="pr", on=Trigger.PULL_REQUEST, at=top.at),
+                "pr": Pipeline(name="pr", on=Trigger.PULL_REQUEST, cancel=True, at=top.at),
                 "main": Pipeline(name="main", on=Trigger.PUSH, branches=("main",), at=top.at),
             }
         pipelines: dict[str, Pipeline] = {}
@@ -110,26 +122,32 @@ class ProjectSpec:
                 self._report(at, 'a schedule needs a time; add one like cron: "0 3 * * *"')
             if "when" in fields:
                 self.pipeline_selectors[name] = fields.pop("when")
+            fields.setdefault("cancel", fields["on"] is Trigger.PULL_REQUEST)
             pipelines[name] = Pipeline(name=name, at=at, **fields)
         return pipelines
 
     def _runners(self, top: Fields) -> dict[str, Runner]:
-        defaults = {name: known.default_runner for name, known in grammar.PROVIDERS.items()}
+        defaults = {name: known.default_runner for name, known in PROVIDERS.items()}
         runners = {"default": Runner(targets=defaults, at=top.at)}
         written: Fields = top.get("runners", Fields(top.at))
         for name, at in written.origins.items():
+            fields = dict(written.get(name, {}))
+            machine = {key: fields.pop(key) for key in grammar.MACHINE if key in fields}
             targets: dict[str, RunnerTarget | None] = {}
-            if name == "default":
-                targets.update(defaults)
-            for provider, target in written.get(name, {}).items():
+            for provider, target in fields.items():
                 targets[provider] = None if target in ("none", ("none",)) else target
-            systems = [grammar.PROVIDERS[p].system_of(t) for p, t in targets.items() if t]
-            runners[name] = Runner(targets=targets, system=next(filter(None, systems), ""), at=at)
+            machine.setdefault("os", _os_of(targets))
+            if machine.get("image") and machine["os"] not in (None, Os.LINUX):
+                message = f"a Linux container cannot stand in for {machine['os'].label}"
+                self._report(written[name].origins["image"], f"{message}; remove this `image`")
+            if name == "default":
+                targets = {**defaults, **targets}
+            runners[name] = Runner(targets=targets, at=at, **machine)
         return runners
 
     def _providers(self, top: Fields) -> dict[str, ProviderOptions]:
         if "providers" not in top:
-            names = [name for name, known in grammar.PROVIDERS.items() if known.on_by_default]
+            names = [name for name, known in PROVIDERS.items() if known.on_by_default]
             return {name: ProviderOptions(at=top.at) for name in names}
         providers = {}
         for name, fields in top["providers"].items():
@@ -140,6 +158,25 @@ class ProjectSpec:
             providers[name] = ProviderOptions(at=top["providers"].origins[name], **fields)
         return providers
 
+    def _registry(self, top: Fields) -> Registry | None:
+        if "registry" not in top or top["registry"].invalid:
+            return None
+        fields: Fields = top["registry"]
+        registry = Registry(at=top.origins["registry"], **fields)
+        for key, message in _credential_mistakes(registry):
+            self._report(fields.origins[key], message)
+        for name in registry.writers:
+            if name not in self.pipeline_names:
+                message = f"there is no pipeline {name!r}{suggest(name, self.pipeline_names)}"
+                self._report(fields.origins["writers"], message)
+            elif name in self.pipelines and not _may_write(self.pipelines[name]):
+                self._report(
+                    fields.origins["writers"],
+                    f"pipeline {name} could run anyone's code, so it may not write; "
+                    "name a schedule, or a push to named `branches` with no `tags`",
+                )
+        return registry
+
     def _base(self, named: Text) -> Table | None:
         if path := self._locate(named):
             self.sources.add(path)
@@ -148,3 +185,37 @@ class ProjectSpec:
                 return document if isinstance(document, Table) else None
         self.complete = False
         return None
+
+
+def _os_of(targets: Mapping[str, RunnerTarget | None]) -> Os | None:
+    """If providers disagree, Linux loses: a pass there says nothing of the other system."""
+    found = [PROVIDERS[name].os_of(target) for name, target in targets.items() if target]
+    return next((os for os in (Os.MACOS, Os.WINDOWS, Os.LINUX) if os in found), None)
+
+
+def _may_write(pipeline: Pipeline) -> bool:
+    if pipeline.on is Trigger.SCHEDULE:
+        return True
+    named = [branch for branch in pipeline.branches if branch[0] not in "*?["]
+    only_named = bool(named) and len(named) == len(pipeline.branches) and not pipeline.tags
+    return pipeline.on is Trigger.PUSH and only_named
+
+
+def _credential_mistakes(registry: Registry) -> Iterator[tuple[str, str]]:
+    """Each key that is wrong, and what to do. A provider checks what only it needs."""
+    if registry.password and not registry.username:
+        yield "password", "`password` needs a `username`; add one"
+    if registry.write_password and not (registry.write_username or registry.username):
+        yield "write_password", "`write_password` needs a `write_username`; add one"
+    if registry.write_password and registry.write_password == registry.password:
+        yield "write_password", "every job gets `password`, so this must name another secret"
+    if registry.write_password and not registry.writers:
+        yield "write_password", "no pipeline uses `write_password`; name one in `writers`"
+    if registry.write_password and registry.trust_branches:
+        yield "trust_branches", "`write_password` makes `trust_branches` needless; remove one"
+    if registry.writers and not (registry.write_password or registry.trust_branches):
+        yield (
+            "writers",
+            "writers need `write_password`; or, for the provider's own registry, set "
+            "`trust_branches: true`, which lets anyone who can push a branch write",
+        )

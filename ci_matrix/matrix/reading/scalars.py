@@ -8,12 +8,21 @@ from pathlib import PurePosixPath, PureWindowsPath
 
 from ci_matrix.errors import suggest
 from ci_matrix.matrix import cron
+from ci_matrix.matrix.reading.document import Text
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
 _JINJA_WORDS = "and block else elif endif endfor false for if in is loop none not or self true"
 RESERVED = frozenset({"job", "jobs", "config", "matrix", *_JINJA_WORDS.split()})
 
+_ARCHITECTURES = {
+    **{name: name for name in ("amd64", "arm64", "ppc64le", "s390x", "riscv64")},
+    "x86_64": "amd64",
+    "x64": "amd64",
+    "aarch64": "arm64",
+}
+ULIMITS = """core cpu data fsize locks memlock msgqueue nice nofile nproc rss rtprio rttime
+sigpending stack""".split()  # noqa: SIM905
 _NEVER_MATCHING = {
     r"(^!?|/)\.\.?(/|$)": "write it from the root with no . or .., as in /src/",
     r"(?<!\\)\{.*,.*\}": "give each choice a pattern of its own",
@@ -44,6 +53,13 @@ pipeline_name = matching(r"[A-Za-z0-9][\w.-]*", "a pipeline name", "use letters,
 login = matching(r"[A-Za-z0-9][\w-]*", "a name to mention", "write one like ci-bot, with no @")
 line = matching(r"[^\x00-\x1f]+", "a line of text", "write one line that is not empty")
 reference = matching(r"\w[\w.:/@\[\]-]*(?<![:/@])", "an image", "write one like debian:12-slim")
+variable_glob = matching(r"[\w*?\[\]!-]+", "a variable name or glob", "write one like AWS_*")
+host_name = matching(r"[a-zA-Z0-9][\w.-]{0,62}", "a host name", "use letters, digits and . _ -")
+platform = matching(r"linux/\w+(/\w+)?", "a platform", "write one like linux/arm64")
+tmpfs = matching(r"/[^:\x00-\x1f]+(:\S+)?", "a mount", "write one like /scratch:size=1g")
+step_id = matching(r"[A-Za-z_][\w-]*", "a step's id", "use letters, digits, _ and -")
+orb_name = matching(r"[a-z][a-z0-9_-]*", "a name for an orb", "use a-z, 0-9, _ and -")
+orb = matching(r"[\w-]+/[\w-]+@[\w.:/-]+", "an orb", "write it as NAMESPACE/NAME@VERSION")
 _identifier = matching(r"[a-z][a-z0-9_]*", "a lower-case identifier", "use a-z, 0-9 and _")
 
 
@@ -108,6 +124,43 @@ def inner_path(value: str) -> str:
     if PureWindowsPath(line(value)).anchor or ".." in PurePosixPath(value).parts:
         raise ValueError(f"{value!r} leaves the project; write a path from its root, without ..")
     return str(value)
+
+
+def project_path(value: Text) -> Text:
+    """A path that keeps its place in the file, for a later error that it does not exist."""
+    inner_path(value)
+    return value
+
+
+def architecture(value: str) -> str:
+    """In Docker's spelling, whichever of the usual ones is given."""
+    if value.lower() not in _ARCHITECTURES:
+        raise ValueError(f"{value!r} is no architecture{suggest(value, _ARCHITECTURES)}")
+    return _ARCHITECTURES[value.lower()]
+
+
+def ulimit(value: str) -> tuple[int, int]:
+    """The soft and the hard limit. One number sets both."""
+    found = re.fullmatch(
+        r"(-1|[0-9]{1,18})(?::(-1|[0-9]{1,18}))?", value.replace("unlimited", "-1")
+    )
+    if not found:
+        raise ValueError(f"{value!r} is not a limit; write a number, -1 for none, or SOFT:HARD")
+    soft, hard = int(found[1]), int(found[2] or found[1])
+    if hard != -1 and not 0 <= soft <= hard:
+        raise ValueError(f"in {value!r} the soft limit is above the hard one; write SOFT:HARD")
+    return soft, hard
+
+
+def repository(value: str) -> str:
+    last = reference(value).rpartition("/")[2]
+    if ":" in last or "@" in value or last != last.lower():
+        raise ValueError(f"{value!r} is not a repository; write it in lower case, with no tag")
+    return str(value)
+
+
+def command_words(value: str) -> tuple[str, ...]:
+    return tuple(shlex.split(command(value)))
 
 
 def ignore_pattern(value: str) -> str:

@@ -3,7 +3,19 @@
 from typing import Any, TypeAlias
 
 from ci_matrix.matrix.reading import grammar, scalars
-from ci_matrix.matrix.reading.shapes import Into, ListOf, MapOf, Record, Scalar, Shape, TextOr
+from ci_matrix.matrix.reading.provider_grammar import PROVIDERS
+from ci_matrix.matrix.reading.selectors import SELECTOR
+from ci_matrix.matrix.reading.shapes import (
+    Into,
+    ListOf,
+    MapOf,
+    ProviderData,
+    ProviderText,
+    Record,
+    Scalar,
+    Shape,
+    TextOr,
+)
 
 Schema: TypeAlias = dict[str, Any]
 
@@ -46,6 +58,26 @@ MEANINGS = {
     "coverage": "Coverage reports to read.",
     "cache": "Folders that persist between runs of this job.",
     "paths": "Run only when these paths changed, in gitignore syntax.",
+    "pass_env": "Names or globs of variables to pass on from the machine's environment.",
+    "exports": "Variables that its steps set, and that the jobs which need it then see.",
+    "services": "Containers that run beside the job, reached by their keys.",
+    "keep": "Paths or globs to save from every try, passed or failed. They may match nothing.",
+    "labels": "A pull request with one of these labels runs the job, and its needs.",
+    "allow_failure": "The step's failure or timeout is shown, and the job goes on.",
+    "on_failure": "The step runs only after a failure.",
+    "ready": "A shell command, run in the service until it passes. Steps wait for that.",
+    "cancel": "Whether a newer push cancels the run. By default, only for pull requests.",
+    "registry": "Where built images are shared between jobs, runs and machines.",
+    "writers": "The pipelines that may push to the registry.",
+    "os": "What the machine runs: `linux`, `macos` or `windows`.",
+    "arch": "The machine's architecture, such as `amd64` or `arm64`. By default any.",
+    "pre_steps": "The provider's own steps, run after the checkout and before the job's.",
+    "post_steps": "The provider's own steps, run after the job's.",
+    **{
+        name: f"What only this provider can do: `{'`, `'.join(known.job_settings.shapes)}`."
+        for name, known in PROVIDERS.items()
+        if known.job_settings
+    },
     "unstable": "It runs and is shown, but blocks nothing.",
 }
 
@@ -55,7 +87,7 @@ _TEXT: Schema = {"$ref": "#/definitions/text"}
 _TEMPLATE: Schema = {"type": "string", "pattern": "\\{[{%]"}
 _SHARED: dict[str, Shape] = {
     "step": grammar.STEP,
-    "selector": grammar.SELECTOR,
+    "selector": SELECTOR,
     "texts": grammar.WORDS,
     **grammar.SETTINGS,
 }
@@ -81,7 +113,7 @@ def _describe(shape: Shape) -> Schema:
             return {"anyOf": [{"enum": list(choices)}, _TEMPLATE]}
         case Scalar(parse=scalars.OneOf(choices)):
             return {"enum": list(choices)}
-        case Scalar():
+        case Scalar() | ProviderText():
             return _TEXT
         case Into(shape=inner):
             return _refer(inner)
@@ -96,17 +128,25 @@ def _describe(shape: Shape) -> Schema:
             return {"type": ["object", "null"], "additionalProperties": _refer(value)}
         case grammar.StepShape():
             return {"anyOf": [_TEXT, _describe(shape.templated)]}
+        case ProviderData():
+            return {}
         case Record():
             return _record(shape)
     return {"type": "object"}
+
+
+def _description(key: str, shape: Shape) -> Schema:
+    # A provider's name is also a key of runners and of `providers`, where it means other things.
+    if key not in MEANINGS or (key in PROVIDERS and shape is not grammar.SETTINGS.get(key)):
+        return {}
+    return {"description": MEANINGS[key]}
 
 
 def _record(record: Record) -> Schema:
     schema: Schema = {
         "type": ["object", "null"],
         "properties": {
-            key: ({"description": MEANINGS[key]} if key in MEANINGS else {}) | _refer(shape)
-            for key, shape in record.shapes.items()
+            key: _description(key, shape) | _refer(shape) for key, shape in record.shapes.items()
         },
         "additionalProperties": False,
     }

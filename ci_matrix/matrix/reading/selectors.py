@@ -1,6 +1,6 @@
 """Selectors, as in `exclude` and every `when`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from jinja2 import nodes
@@ -9,6 +9,7 @@ from ci_matrix.errors import Location
 from ci_matrix.matrix.patterns import matches_glob
 from ci_matrix.matrix.reading import scalars
 from ci_matrix.matrix.reading.document import Text
+from ci_matrix.matrix.reading.shapes import Fields, Into, ListOf, MapOf, Scalar, TextOr
 from ci_matrix.matrix.reading.templating import Template, is_template
 from ci_matrix.matrix.reading.value import ABSENT, Scope
 
@@ -24,9 +25,15 @@ class Mention(NamedTuple):
 class Choice:
     """Each named axis must have one of the given values or globs."""
 
-    def __init__(self, wanted: Mapping[Text, Sequence[Text]]) -> None:
-        self._wanted = wanted
-        self.names = tuple(map(str, wanted))
+    def __init__(self, fields: Fields) -> None:
+        if not fields.origins:
+            raise ValueError("an empty selector matches everything; name an axis")
+        self.at = fields.at
+        self._wanted: dict[Text, Sequence[Text]] = {
+            Text.of(axis, fields.origins[axis]): values for axis, values in fields.items()
+        }
+        self.names = tuple(fields)
+        self.has_held = False
         self._results: dict[tuple[str | None, ...], bool] = {}
 
     def holds(self, scope: Scope) -> bool:
@@ -36,6 +43,7 @@ class Choice:
                 any(matches_glob(scope.get(axis, ABSENT), pattern) for pattern in patterns)
                 for axis, patterns in self._wanted.items()
             )
+            self.has_held |= self._results[key]
         return self._results[key]
 
     def mentions(self) -> Iterator[Mention]:
@@ -51,10 +59,14 @@ class Condition:
         if is_template(source):
             raise ValueError("a condition takes no braces; write one like accel == 'cpu'")
         self._template = Template(source, scalars.boolean, expression=True)
+        self.at = source.at
         self.names = self._template.names
+        self.has_held = False
 
     def holds(self, scope: Scope) -> bool:
-        return bool(self._template.render({n: scope.get(n, ABSENT) for n in self.names}))
+        result = bool(self._template.render({n: scope.get(n, ABSENT) for n in self.names}))
+        self.has_held |= result
+        return result
 
     def mentions(self) -> Iterator[Mention]:
         at = self._template.at
@@ -75,3 +87,12 @@ def _literals(operand: nodes.Operand) -> list[str]:
 
 
 Selector: TypeAlias = Choice | Condition
+
+
+def _axis_value(text: Text) -> Text:
+    scalars.text(text)
+    return text
+
+
+AXIS_VALUES = ListOf(Scalar(_axis_value), if_empty='no value is given; write one, or "" for none')
+SELECTOR = TextOr(Scalar(Condition), Into(Choice, MapOf(str, AXIS_VALUES)))

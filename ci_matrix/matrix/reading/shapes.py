@@ -3,11 +3,13 @@
 Reading records each mistake and keeps the valid parts, so that one run reports every mistake.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ci_matrix.errors import BadFileError, Location, Problem, nearest, suggest
+from ci_matrix.matrix.reading import scalars
 from ci_matrix.matrix.reading.document import Items, Node, Table, Text, Unreadable, is_blank
 from ci_matrix.matrix.reading.limits import MAX_PROBLEMS
 from ci_matrix.matrix.reading.templating import Template, is_template
@@ -182,9 +184,10 @@ class TextOr:
 
     text: Shape
     other: Shape
+    or_list: bool = False  # a list goes to the first shape too
 
     def read(self, node: Node, problems: list[Problem]) -> Any:
-        if isinstance(node, Text):
+        if isinstance(node, Text) or (self.or_list and isinstance(node, Items)):
             return self.text.read(node, problems)
         return self.other.read(node, problems)
 
@@ -213,3 +216,41 @@ class Verbatim:
         if isinstance(node, Table):
             return node
         return _wrong_kind(node, "text or a mapping", problems)
+
+
+@dataclass(frozen=True)
+class ProviderText:
+    """Text for a provider, in which `{{ }}` is our template and `${{ }}` is left for it."""
+
+    parse: Callable[[str], Any] = scalars.text
+
+    def read(self, node: Node, problems: list[Problem]) -> Any:
+        if isinstance(node, Text) and "\0" not in node:
+            # No setting may hold a NUL, so one can hide the provider's braces from Jinja.
+            hidden = Text.of(node.replace("${{", "\0$"), node.at)
+            return Scalar(self._parse_hidden, templated=True).read(hidden, problems)
+        return Scalar(scalars.text).read(node, problems)
+
+    def _parse_hidden(self, text: str) -> Any:
+        return self.parse(text.replace("\0$", "${{"))
+
+
+class ProviderData:
+    """Any YAML for a provider. Unquoted booleans and whole numbers keep their types."""
+
+    def read(self, node: Node, problems: list[Problem]) -> Any:
+        if isinstance(node, Table):
+            return MapOf(scalars.text, self).read(node, problems)
+        if isinstance(node, Items):
+            return ListOf(self).read(node, problems)
+        if is_blank(node):
+            return None
+        if isinstance(node, Text) and node.plain and re.fullmatch("0|-?[1-9][0-9]{0,17}", node):
+            return int(node)
+        if isinstance(node, Text) and (node.plain or is_template(node)):
+            return ProviderText(_boolean_or_text).read(node, problems)
+        return ProviderText().read(node, problems)
+
+
+def _boolean_or_text(text: str) -> bool | str:
+    return {"true": True, "false": False}.get(text.lower(), text)

@@ -60,6 +60,22 @@ def find_typos(project: ProjectSpec) -> Iterator[Problem]:
             yield from check(_matrix_parts(matrix), axes_of[name])
 
 
+def unused_selectors(project: ProjectSpec) -> Iterator[Problem]:
+    """After expansion: the selectors that picked no job, wherever an anchor repeats them."""
+    excludes = {one.at for matrix in project.matrices.values() for one in matrix.exclude}
+    parts = list(parts_of(project.defaults))
+    for matrix in project.matrices.values():
+        parts += _matrix_parts(matrix)
+    selectors = [part for part in parts if isinstance(part, Selector)]
+    used = {selector.at for selector in selectors if selector.has_held}
+    for at in sorted({selector.at for selector in selectors} - used):
+        if at in excludes:
+            what = "this `exclude` removes nothing: it sees the product of `axes`, not `include`"
+        else:
+            what = "this `when` selects no job, so what it guards has no effect"
+        yield Problem(at, f"{what}; correct it, or remove it")
+
+
 def _matrix_parts(matrix: MatrixSpec) -> Iterator[Template | Selector]:
     yield from parts_of([matrix.name, matrix.job_name, matrix.settings, *matrix.exclude])
     yield from parts_of([[job.name, job.when, job.settings] for job in matrix.jobs])

@@ -8,7 +8,7 @@ from ci_matrix.matrix import cron
 from ci_matrix.matrix.patterns import is_glob
 from ci_matrix.matrix.plan import Pipeline, Plan, Trigger
 from ci_matrix.matrix.reading.document import Table
-from ci_matrix.matrix.reading.grammar import CIRCLECI_MAC_CLASSES, PROVIDERS
+from ci_matrix.matrix.reading.provider_grammar import CIRCLECI_MAC_CLASSES, PROVIDERS
 from ci_matrix.providers.circleci import CONFIG_FILE
 from ci_matrix.providers.circleci.base import Base, BaseJobs, as_yaml
 from ci_matrix.providers.circleci.triggers import job_conditions, regex, workflow_condition

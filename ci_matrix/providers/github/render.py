@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ci_matrix.errors import BadFileError, Problem, abridge
 from ci_matrix.matrix.job import Checkout, Job
 from ci_matrix.matrix.plan import Pipeline, Plan, Runner, Trigger
-from ci_matrix.matrix.reading.grammar import GITHUB_DEFAULT_LABEL
+from ci_matrix.matrix.reading.provider_grammar import GITHUB_DEFAULT_LABEL
 from ci_matrix.providers.graph import Graph, Node
 from ci_matrix.providers.identifiers import identifiers, short_identifiers
 from ci_matrix.providers.provider import Rendering, check_size

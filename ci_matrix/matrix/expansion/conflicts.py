@@ -1,0 +1,36 @@
+"""Settings that are each valid, but cannot go together."""
+
+from collections.abc import Iterator, Mapping
+
+from ci_matrix.errors import Problem, abridge
+from ci_matrix.matrix.job import Job
+from ci_matrix.matrix.plan import Pipeline, Trigger
+
+
+def job_conflicts(job: Job) -> Iterator[Problem]:
+    if job.services and job.image is None:
+        message = f"`services` join the job's container, and {job.name} has none; set `image`"
+        yield Problem(job.origin("services"), message)
+    elif job.services and job.docker.network:
+        message = "`services` need a network of the job's own; remove `docker.network`"
+        yield Problem(job.origin("services"), message)
+    for name in job.exports:
+        if name in job.secrets:
+            message = f"the secret {name} cannot be exported; list it in the other job's `secrets`"
+            yield Problem(job.origin("exports"), message)
+    if job.steps and all(step.on_failure for step in job.steps):
+        message = "every step has `on_failure`, so none would run; add a step without it"
+        yield Problem(job.origin("steps"), message)
+
+
+def pipeline_conflicts(pipeline: Pipeline, jobs: Mapping[str, Job]) -> Iterator[Problem]:
+    if not (pipeline.on is Trigger.PUSH and pipeline.cancel):
+        return
+    # A push is compared only with the one before it, so a cancelled run's changes go untested.
+    names = [job.name for job in jobs.values() if job.paths and pipeline.name in job.pipelines]
+    if names:
+        yield Problem(
+            pipeline.at,
+            f"with `cancel: true`, the `paths` of {abridge(names, 3)} would miss the changes of "
+            "a cancelled push; remove one or the other",
+        )

@@ -1,0 +1,194 @@
+"""The providers' parts of the format. Their behaviour lives in their own packages."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ci_matrix.matrix.plan import Os, RunnerGroup, RunnerTarget
+from ci_matrix.matrix.reading import scalars
+from ci_matrix.matrix.reading.document import Table
+from ci_matrix.matrix.reading.selectors import SELECTOR
+from ci_matrix.matrix.reading.shapes import (
+    Fields,
+    Into,
+    ListOf,
+    MapOf,
+    ProviderData,
+    ProviderText,
+    Record,
+    Scalar,
+    Shape,
+    TextOr,
+    Verbatim,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProviderGrammar:
+    options: Record  # its entry under `providers`
+    runner: Shape  # its entry in each of `runners`
+    default_runner: RunnerTarget
+    job_settings: Record | None = None  # its entry among a job's settings
+    os_of: Callable[[RunnerTarget], Os | None] = lambda target: None
+    on_by_default: bool = False  # used by a project that has no `providers` key
+
+
+_TEMPLATES = Scalar(scalars.project_path)
+_TEXT = ProviderText()
+_LINE = ProviderText(scalars.line)
+
+# GitHub
+
+GITHUB_DEFAULT_LABEL = "ubuntu-24.04"
+_HOSTED_LABEL = re.compile(
+    r"(ubuntu|macos|windows)-(latest|slim|\d[\d.]*)"
+    r"(-(arm|arm64|x64|intel|large|xlarge|xl|vs\d+|\d+-?cores?))*"
+)
+_PERMISSIONS = """actions artifact-metadata attestations checks contents deployments discussions
+id-token issues models packages pages pull-requests repository-projects security-events statuses"""
+_LEVELS = {"id-token": ("write", "none"), "models": ("read", "none")}
+
+
+def _github_os(target: RunnerTarget) -> Os | None:
+    labels = target.labels if isinstance(target, RunnerGroup) else target
+    for label in map(str.lower, labels):
+        hosted = _HOSTED_LABEL.fullmatch(label)
+        name = hosted[1].replace("ubuntu", "linux") if hosted else label
+        if name in list(Os):
+            return Os(name)
+    return None
+
+
+def _github_runner(fields: Fields) -> RunnerTarget:
+    if "group" in fields:
+        return RunnerGroup(**fields)
+    if not fields.origins:
+        raise ValueError("there is no `group` and no label; write one, or none")
+    return tuple(fields.get("labels", ()))
+
+
+def _github_step(step: Fields) -> Fields:
+    if ("uses" in step.origins) == ("run" in step.origins):
+        raise ValueError("a GitHub step needs either `uses` or `run`; give it exactly one")
+    for key, needed in (("with", "uses"), ("shell", "run"), ("working-directory", "run")):
+        if key in step.origins and needed not in step.origins:
+            raise ValueError(f"`{key}` only goes with `{needed}`; remove it")
+    return step
+
+
+_LABELS = Into(
+    tuple, ListOf(Scalar(scalars.line), if_empty="there is no label; write one, or none")
+)
+_GITHUB_ENV = MapOf(scalars.line, _TEXT)
+_GITHUB_STEP = Record(
+    {
+        "uses": _LINE,
+        "run": _TEXT,
+        "name": _TEXT,
+        "id": ProviderText(scalars.step_id),
+        "if": ProviderData(),
+        "with": MapOf(scalars.line, _TEXT),
+        "env": _GITHUB_ENV,
+        "shell": _LINE,
+        "working-directory": _LINE,
+        "continue-on-error": ProviderData(),
+        "timeout-minutes": ProviderData(),
+        "when": SELECTOR,
+    }
+)
+_GITHUB_STEPS = ListOf(Into(_github_step, _GITHUB_STEP), flatten=True)
+
+_GITHUB = ProviderGrammar(
+    options=Record(
+        {"templates": _TEMPLATES, "comment": Scalar(scalars.boolean), "bot": Scalar(scalars.login)}
+    ),
+    runner=TextOr(
+        _LABELS,
+        Into(_github_runner, Record({"group": Scalar(scalars.line), "labels": _LABELS})),
+        or_list=True,
+    ),
+    default_runner=(GITHUB_DEFAULT_LABEL,),
+    job_settings=Record(
+        {
+            "permissions": Record(
+                {
+                    scope: Scalar(
+                        scalars.one_of(_LEVELS.get(scope, ("read", "write", "none"))),
+                        templated=True,
+                    )
+                    for scope in _PERMISSIONS.split()
+                }
+            ),
+            "environment": TextOr(_LINE, Record({"name": _LINE, "url": _LINE}, required=("name",))),
+            "concurrency": TextOr(
+                _LINE,
+                Record({"group": _LINE, "cancel-in-progress": ProviderData()}, required=("group",)),
+            ),
+            "env": _GITHUB_ENV,
+            "pre_steps": _GITHUB_STEPS,
+            "post_steps": _GITHUB_STEPS,
+        }
+    ),
+    os_of=_github_os,
+    on_by_default=True,
+)
+
+# CircleCI
+
+CIRCLECI_MAC_CLASSES = ("macos.", "m2pro.", "m4pro.")  # how its macOS resource classes start
+_LINUX_CLASS = re.compile(r"(arm\.)?(small|medium|large|\d?xlarge)\+?(\.gen\d)?|gpu\.nvidia\..+")
+
+
+def _circleci_os(target: RunnerTarget) -> Os | None:
+    """From a resource class, or from an executor that is written out as a mapping."""
+    if isinstance(target, Table):
+        machine = target.get("machine")
+        machine = machine if isinstance(machine, Table) else Table()
+        image = str(machine.get("image", ""))
+        if "macos" in target:
+            return Os.MACOS
+        if image.startswith("windows-"):
+            return Os.WINDOWS
+        if "docker" in target or image.startswith(("ubuntu-", "linux-")):
+            return Os.LINUX
+        target = str(target.get("resource_class", machine.get("resource_class", "")))
+    size = str(target).lower()
+    if "/" in size:  # self-hosted, so its name is anyone's choice
+        return None
+    if size.startswith(CIRCLECI_MAC_CLASSES):
+        return Os.MACOS
+    if size.startswith("windows."):
+        return Os.WINDOWS
+    return Os.LINUX if _LINUX_CLASS.fullmatch(size) else None
+
+
+def _circleci_step(step: object) -> object:
+    if not (isinstance(step, Fields) and len(step.origins) == 1):
+        raise ValueError("a CircleCI step is a name, or a mapping with one key, as in run: make")
+    return step
+
+
+_CIRCLECI_STEPS = ListOf(TextOr(_LINE, Into(_circleci_step, ProviderData())), flatten=True)
+
+_CIRCLECI = ProviderGrammar(
+    options=Record(
+        {
+            "templates": _TEMPLATES,
+            "base": Scalar(scalars.project_path),
+            "schedules": Scalar(scalars.one_of(["config", "project"])),
+            "orbs": MapOf(scalars.orb_name, Scalar(scalars.orb)),
+        }
+    ),
+    runner=TextOr(Scalar(scalars.line), Verbatim()),
+    default_runner="medium",
+    job_settings=Record(
+        {"context": ListOf(_LINE), "pre_steps": _CIRCLECI_STEPS, "post_steps": _CIRCLECI_STEPS}
+    ),
+    os_of=_circleci_os,
+    on_by_default=True,
+)
+
+PROVIDERS = {
+    "github": _GITHUB,
+    "circleci": _CIRCLECI,
+}
