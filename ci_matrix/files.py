@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from io import BufferedIOBase, BufferedReader
+from io import BufferedIOBase, BufferedRandom, BufferedReader
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
 
@@ -63,7 +63,7 @@ def decode(data: bytes, name: str, lenient: bool = False) -> TextFile:
 
 @contextmanager
 def open_decompressed(
-    source: Path | BufferedReader, name: str, noun: str = "file"
+    source: Path | BufferedReader | BufferedRandom, name: str, noun: str = "file"
 ) -> Iterator[BufferedIOBase]:
     """Read a file or an open stream, through gzip if its first bytes say that it is gzipped.
 

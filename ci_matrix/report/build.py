@@ -1,5 +1,6 @@
 """Builds a report from evidence: a row for every job, and a group for every cause."""
 
+import os
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -36,7 +37,7 @@ def build_report(evidence: Evidence) -> Report:
         if job.status.succeeded:
             finding = classifier.of_success(job)
         elif job.status.broke:
-            failure = failures[job.name] = read_failure(job, rules)
+            failure = failures[job.name] = read_failure(job, rules, _secrets(job, evidence))
             warnings += failure.problems
             finding = classifier.of_failure(job, failure)
             rows[job.name] = replace(rows[job.name], failed_tests=failure.tests)
@@ -72,6 +73,13 @@ def _rules(evidence: Evidence, warnings: list[str]) -> Rules:
     except CiMatrixError as error:
         warnings += str(error).splitlines()
         return load_rules()
+
+
+def _secrets(job: JobRecord, evidence: Evidence) -> list[str]:
+    """The values that this machine has for the job's secrets."""
+    if not evidence.plan or job.name not in evidence.plan.jobs:
+        return []
+    return [os.environ.get(name, "") for name in evidence.plan.jobs[job.name].secrets]
 
 
 def _groups(failures: Mapping[str, Failure], rows: Mapping[str, Row]) -> Iterator[Group]:

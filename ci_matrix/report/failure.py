@@ -1,6 +1,7 @@
 """What a failed job's log and JUnit files say."""
 
 import io
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -8,8 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ci_matrix.errors import BadFileError
+from ci_matrix.masking import Masker
 from ci_matrix.records.run import JobRecord, Status, StepRecord
-from ci_matrix.report.causes import Cause, Rules, causes_in, failed_tests, find_causes
+from ci_matrix.report.causes import Cause, Rules, causes_in, failed_tests_in, find_causes
 from ci_matrix.report.causes.blocks import read_blocks
 from ci_matrix.text import safe_line
 
@@ -38,7 +40,8 @@ class Failure(Struct, frozen=True, kw_only=True):
         return (self.cause.identity,)
 
 
-def read_failure(job: JobRecord, rules: Rules) -> Failure:
+def read_failure(job: JobRecord, rules: Rules, secrets: Sequence[str] = ()) -> Failure:
+    """`secrets` are masked once more in the decoded text, which an older version may have kept."""
     problems = []
     logged: list[Cause] = []
     tail: tuple[str, ...] = ()
@@ -53,17 +56,20 @@ def read_failure(job: JobRecord, rules: Rules) -> Failure:
         problems.append(error.problems[0].message)
     has_log = not problems
 
-    tests: list[Cause] = []
-    for path in job.junit:
-        try:
-            tests += failed_tests(path)
-        except BadFileError as error:
-            problems.append(f"{path.name}:{error.problems[0].at.line}: {error.problems[0].message}")
+    tests, errors = failed_tests_in(job.junit)
+    for path, unreadable in errors.items():
+        problem = unreadable.problems[0]
+        problems.append(f"{path.name}:{problem.at.line}: {problem.message}")
+
+    masker = Masker(secrets)
+
+    def shown(text: str) -> str:
+        return safe_line(masker.mask_text(text))
 
     return Failure(
-        cause=_safe_cause(_likeliest(job, [*logged, *tests], tail)),
+        cause=_map_text(_likeliest(job, [*logged, *tests], tail), shown),
         step=safe_line(job.failed_step.title) if job.failed_step else "",
-        tests=tuple(safe_line(test.text) for test in tests),
+        tests=tuple(shown(test.text) for test in tests),
         identities=frozenset(cause.identity for cause in (*logged, *tests) if not cause.generic),
         has_log=has_log,
         complete=not problems and len(logged) < MAX_CAUSES,
@@ -89,13 +95,13 @@ def _likeliest(job: JobRecord, causes: list[Cause], tail: tuple[str, ...]) -> Ca
     return replace(best, after=(*best.after, *filter(None, [job.reason])))
 
 
-def _safe_cause(cause: Cause) -> Cause:
+def _map_text(cause: Cause, change: Callable[[str], str]) -> Cause:
     return replace(
         cause,
-        text=safe_line(cause.text),
-        detail=safe_line(cause.detail),
-        before=tuple(map(safe_line, cause.before)),
-        after=tuple(map(safe_line, cause.after)),
+        text=change(cause.text),
+        detail=change(cause.detail),
+        before=tuple(map(change, cause.before)),
+        after=tuple(map(change, cause.after)),
     )
 
 

@@ -1,12 +1,26 @@
 """Reads a test tool's XML as a stream, without letting it expand entities."""
 
-from collections.abc import Iterable
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from defusedxml import EntitiesForbidden
 from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
 from ci_matrix.files import refusal
 from ci_matrix.text import safe_line
+
+_DECLARED_ENCODING = re.compile(rb"\s*<\?xml[^>]*\bencoding\s*=\s*[\"']([\w.-]+)")
+# XML forbids most control characters, even as references. Test tools copy them from a test's
+# output all the same.
+_COLOUR_CODE = re.compile(r"(?:\x1b|&#0*27;|&#x0*1[bB];)\[[0-9;:]*[A-Za-z]")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_REFERENCE = re.compile(r"&#(?:x([0-9a-fA-F]{1,8})|([0-9]{1,8}));")
+_UNFINISHED = re.compile(r"(?:&#?\w*|(?:\x1b|&#\w+;)(?:\[[0-9;:]*)?)\Z")
+_MAX_UNFINISHED = 64
+_REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 
 
 class XmlReader:
@@ -25,8 +39,8 @@ class XmlReader:
     def read(self, chunks: Iterable[bytes], name: str) -> None:
         """Raises BadFileError about the file `name`."""
         try:
-            for chunk in chunks:
-                self._parser.feed(chunk)
+            for text in _without_controls(_decoded(iter(chunks))):
+                self._parser.feed(text)
             self._parser.close()
         except EntitiesForbidden:
             problem = "it declares an entity, which could expand without end"
@@ -52,6 +66,40 @@ class XmlReader:
 
     def end(self, tag: str) -> None:
         """An element ends."""
+
+
+def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
+    """Expat could decode these, but it would refuse the whole file for one bad byte."""
+    first = next(chunks, b"")
+    encoding: str = json.detect_encoding(first)
+    declared = _DECLARED_ENCODING.match(first)
+    # A declaration that can be read as ASCII is not in UTF-16, whatever it says.
+    if declared and not declared[1].lower().startswith(b"utf"):
+        encoding = declared[1].decode()
+        b"<".decode(encoding, "replace")  # raises LookupError unless it names a text encoding
+    texts = codecs.iterdecode(chain([first], chunks), encoding, "replace")
+    # Nothing may stand before the declaration. Blank lines move behind it, to keep the numbering.
+    yield re.sub(r"\A(\s+)(<\?xml.*?\?>)", r"\2\1", next(texts, ""))
+    yield from texts
+
+
+def _without_controls(texts: Iterable[str]) -> Iterator[str]:
+    rest = ""
+    for text in texts:
+        text = rest + text
+        unfinished = _UNFINISHED.search(text, max(len(text) - _MAX_UNFINISHED, 0))
+        rest = unfinished[0] if unfinished else ""
+        text = _COLOUR_CODE.sub("", text.removesuffix(rest))
+        yield _REFERENCE.sub(_allowed_reference, _CONTROL_CHARACTER.sub(_REPLACEMENT, text))
+    yield rest
+
+
+def _allowed_reference(reference: re.Match[str]) -> str:
+    code = int(reference[1], 16) if reference[1] else int(reference[2])
+    is_character = code <= 0x10FFFF and not 0xD800 <= code <= 0xDFFF
+    if is_character and not _CONTROL_CHARACTER.match(chr(code)):
+        return reference[0]
+    return _REPLACEMENT
 
 
 def local_name(tag: str) -> str:

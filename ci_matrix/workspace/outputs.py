@@ -8,7 +8,7 @@ from typing import Protocol
 
 from ci_matrix.cancellation import Stop
 from ci_matrix.errors import CheckFailedError
-from ci_matrix.masking import Masker
+from ci_matrix.masking import save_masked_report
 from ci_matrix.workspace import tars
 from ci_matrix.workspace.globs import Glob, starts
 from ci_matrix.workspace.sources import Sources
@@ -72,11 +72,9 @@ def keep_reports(matches: Matches, folder: Path, secrets: Sequence[str]) -> tupl
     for info, content in matches.members(hard_links=False):
         name = PureWindowsPath(info.name)
         if info.isreg() and not name.anchor and ".." not in name.parts:
-            path, masker = folder / info.name, Masker(secrets)
+            path = folder / info.name
             path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("wb") as file:
-                file.writelines(map(masker.feed, content))
-                file.write(masker.flush())
+            save_masked_report(content, path, secrets)
             kept.append(path)
     return tuple(kept)
 
