@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from ci_matrix.errors import BadFileError, Problem
+from ci_matrix.errors import BadFileError, Location, Problem, abridge
 from ci_matrix.files import open_decompressed, refusal
 from ci_matrix.report.coverage.cobertura import read_cobertura
 from ci_matrix.report.coverage.json_reports import read_json
@@ -23,30 +23,27 @@ def read_reports(
     paths: Iterable[Path], root: Path, problems: list[Problem], start: str = ""
 ) -> Coverage | None:
     """A bad report adds a problem and nothing else. None if no report could be read."""
-    merged: dict[tuple[str, tuple[str, ...]], dict[int, Line]] = defaultdict(dict)
-    any_read = False
+    reports: dict[Path, list[Section]] = {}
     for path in paths:
         try:
-            sections = _sections(path)
+            reports[path] = _sections(path)
         except BadFileError as error:
             problems += (Problem(at, safe_line(message)) for at, message in error.problems)
-            continue
-        any_read = True
-        for name, lines, folders in sections:
-            _merge(merged[name, folders], lines.items())
-
-    if not any_read:
+    if not reports:
         return None
-    names = SourceNames(root, start, (name for name, folders in merged if not folders))
+
+    names = SourceNames(root, start, list(reports.values()))
     files: dict[str, dict[int, Line]] = defaultdict(dict)
-    for (name, folders), lines in merged.items():
-        _merge(files[names.resolve(name, folders)], lines.items())
+    for name, section in names.named_sections():
+        for number, line in section.lines.items():
+            add(files[name], number, line)
+    for index, checkouts in names.ambiguous:
+        message = (
+            f"cannot tell which of {abridge(checkouts)} is this project, so their files are kept "
+            "apart; remove the others from the report, or make its paths relative"
+        )
+        problems.append(Problem(Location(safe_line(str(list(reports)[index]))), safe_line(message)))
     return {name: files[name] for name in sorted(files) if files[name]}
-
-
-def _merge(lines: dict[int, Line], more: Iterable[tuple[int, Line]]) -> None:
-    for number, line in more:
-        add(lines, number, line)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -69,7 +66,7 @@ def _sections(path: Path) -> list[Section]:
     text = as_text(data)
     match text.lstrip()[:1]:
         case "<":
-            return read_cobertura(data.lstrip(), name)
+            return read_cobertura(data, name)
         case "{":
             return list(read_json(text, name))
         case "":
