@@ -4,8 +4,23 @@ import re
 
 MAX_LINE_WIDTH = 500
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b\n]*(?:\a|\x1b\\)")
+# Control characters but tab and line feed; those that reorder text; and bytes that were not UTF-8.
+UNSAFE_CHARACTER = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+_REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 # GitHub's and Azure's runners obey `##[...]` and `##vso[...]` anywhere in a line of output.
 _RUNNER_COMMAND = re.compile(r"##(?=(?:vso)?\[)")
+
+
+def without_escapes(text: str) -> str:
+    """Text of any length that a terminal only shows. All that commands print goes through this.
+
+    Escape sequences such as colour codes are dropped. Any other control character but a tab or a
+    line end becomes U+FFFD, as does a byte of a file's name that is not UTF-8.
+    """
+    text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n")
+    return UNSAFE_CHARACTER.sub(_REPLACEMENT, text)
 
 
 def printable(text: str, width: int | None = None, *, keep_runner_commands: bool = False) -> str:
@@ -39,4 +54,4 @@ def _printable_character(character: str) -> str:
         return character
     if character.isspace():
         return " "
-    return "\N{REPLACEMENT CHARACTER}"
+    return _REPLACEMENT

@@ -133,4 +133,6 @@ def _stage_uploads(root: Path, run_folder: Path, record: JobRecord) -> None:
 def _reproduce_command(plan: Plan, job: Job, origin: Origin) -> str:
     options = {"--pipeline": origin.pipeline, "--branch": origin.branch}
     words = [word for option, value in options.items() if value for word in (option, value)]
+    if job.name.startswith("-"):
+        return f"{command_line(plan)} run {shlex.join([*words, '--', job.name])}"
     return f"{command_line(plan)} run {shlex.join([job.name, *words])}"

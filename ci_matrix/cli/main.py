@@ -8,6 +8,7 @@ from importlib import import_module
 
 import click
 
+from ci_matrix.cli.display.output import safe_streams, write_error
 from ci_matrix.cli.options import project_options
 from ci_matrix.errors import BadFileError, CheckFailedError, CiMatrixError, MachineError, suggest
 
@@ -67,9 +68,19 @@ def cli() -> None:
 
 def invoke(arguments: list[str]) -> int:
     """Run a command line, and return its exit code."""
+    with safe_streams():
+        code = _run(arguments)
+        error = write_error(sys.stdout)
+        # A reader such as `head` may leave early. That matters only if it cut a run short.
+        if error and (code == INTERRUPTED or not isinstance(error, BrokenPipeError)):
+            click.echo(f"error: cannot write to standard output: {error.strerror}", err=True)
+            return code or MachineError.exit_code
+        return code
+
+
+def _run(arguments: list[str]) -> int:
     try:
         code = cli.main(arguments, "ci-matrix", standalone_mode=False, windows_expand_args=False)
-        sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         return error.exit_code
@@ -81,16 +92,34 @@ def invoke(arguments: list[str]) -> int:
         else:
             click.echo(f"error: {error}", err=True)
         return error.exit_code
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
     except OSError as error:
         click.echo(f"error: {error}", err=True)
         return MachineError.exit_code
     return code if isinstance(code, int) else 0
 
 
+def _use_utf8() -> None:
+    """Start again in Python's UTF-8 mode, if the locale has another encoding.
+
+    The matrix is UTF-8, and its text becomes paths, arguments and variables. Python would encode
+    those as the locale says, and that cannot be changed once it has started.
+    """
+    if sys.getfilesystemencoding() != "utf-8" and not sys.flags.utf8_mode:
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
+def _open_closed_streams() -> None:
+    """After `>&-`, the next file to be opened would take the place of standard output."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            stream = open(os.devnull, mode)  # noqa: PTH123, SIM115
+            os.set_inheritable(stream.fileno(), True)
+            setattr(sys, name, stream)
+
+
 def main() -> None:
+    _use_utf8()
+    _open_closed_streams()
     # Imports and the plan make many objects that all live to the end: collecting is wasted.
     gc.set_threshold(200_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # ends as Ctrl-C does

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ci_matrix.masking import Masker
 from ci_matrix.records.run import JobRecord, StepRecord
+from ci_matrix.text import without_escapes
 
 
 class Observer:
@@ -70,7 +71,8 @@ class JobLog:
         self._observer.progress(self._job, self.mask(text))
 
     def mask(self, text: str) -> str:
-        return self._masker.mask(text.encode(errors="replace")).decode(errors="replace")
+        """Text of our own, such as a title, without the secrets and escapes that it may quote."""
+        return without_escapes(self._masker.mask_text(text))
 
     @contextmanager
     def step(self, title: str, after_failure: bool = False) -> Iterator[StepResult]:

@@ -30,6 +30,23 @@ event_option = click.option(
 )
 
 
+class JobCommand(click.Command):
+    """A command whose first argument is a job's name, even if that starts with a dash.
+
+    Generated YAML has no `--` before the name. Taken for options, `-hip-build` would be `-h`,
+    which prints the help and passes.
+    """
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args and args[0].startswith("-") and "--" not in args:
+            options = [name for option in self.get_params(ctx) for name in option.opts]
+            is_option = args[0].partition("=")[0] in options
+            has_value = args[0].startswith("-C") and len(args) > 1  # as in `-Cfolder JOB`
+            if args[0] == os.environ.get("CI_MATRIX_JOB") or not (is_option or has_value):
+                args = [*args[1:], "--", args[0]]
+        return super().parse_args(ctx, args)
+
+
 @click.group("ci")
 def command() -> None:
     """What the generated CI files call.
@@ -116,7 +133,7 @@ def plan_command(
     _print_outputs({"jobs": f"|{'|'.join(planned)}|", "required": required})
 
 
-@command.command("run")
+@command.command("run", cls=JobCommand)
 @click.argument("name", metavar="JOB")
 @pass_plan
 @pipeline_option
@@ -131,7 +148,7 @@ def run_command(plan: Plan, name: str, pipeline: str | None, **chosen: Any) -> i
     return run_job(plan, plan.job(name), situation, event, MachineOptions(**chosen))
 
 
-@command.command("describe")
+@command.command("describe", cls=JobCommand)
 @click.argument("name", metavar="JOB")
 @pass_plan
 @pipeline_option

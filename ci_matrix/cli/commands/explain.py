@@ -1,12 +1,14 @@
 import sys
+from io import BufferedReader
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import click
 
 from ci_matrix.cli.display.output import paint, print_json, warn
 from ci_matrix.cli.options import json_option, project_location, project_options
 from ci_matrix.errors import BadFileError
+from ci_matrix.files import open_decompressed
 from ci_matrix.report.causes import Cause, Rules, causes_in, failed_tests, find_causes, load_rules
 from ci_matrix.report.causes.rulefile import named_rule_files
 from ci_matrix.text import printable
@@ -38,7 +40,7 @@ class Explanation(NamedTuple):
 def command(logs: tuple[str, ...], rule_files: tuple[Path, ...], as_json: bool) -> None:
     """Find the cause of a failure in any build log.
 
-    A LOG may be gzipped, a JUnit file named *.xml, or - for standard input.
+    A LOG is a log, a JUnit file named *.xml, or - for standard input. Any may be gzipped.
 
     \b
     Examples:
@@ -61,8 +63,9 @@ def _explain(name: str, rules: Rules) -> Explanation:
     path = printable(name, _MAX_PATH_WIDTH)
     try:
         if name == "-":
-            return Explanation(path, causes_in(sys.stdin.buffer, rules=rules))
-        if name.lower().endswith(".xml"):
+            with open_decompressed(cast(BufferedReader, sys.stdin.buffer), name, "log") as log:
+                return Explanation(path, causes_in(log, rules=rules))
+        if name.lower().endswith((".xml", ".xml.gz")):
             return Explanation(path, failed_tests(Path(name)))
         return Explanation(path, find_causes(Path(name), rules=rules))
     except BadFileError as error:

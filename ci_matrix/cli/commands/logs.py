@@ -75,7 +75,10 @@ def _print_log(run: RunRecord, job: JobRecord, number: int | None) -> None:
         have = {0: "no log", 1: "one try"}.get(len(logs), f"only {len(logs)} tries")
         raise UsageError(f"in run {run.id}, {job.name} has {have}; it is {verdict(job)}")
     with logs[(number or len(logs)) - 1].open("rb") as log:
-        shutil.copyfileobj(log, sys.stdout.buffer)
+        if job.tries or job.status is Status.CANCELLED:
+            shutil.copyfileobj(log, sys.stdout.buffer)
+        else:  # it never ran, so the log only quotes the reason
+            click.echo(log.read().decode(errors="replace"), nl=False)
     sys.stdout.flush()
     tries = f", try {number or len(logs)} of {len(logs)} (see --try)" if len(logs) > 1 else ""
     live = not (run.finished or run.interrupted) and job.status is Status.CANCELLED

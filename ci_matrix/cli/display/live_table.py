@@ -12,6 +12,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from ci_matrix.cancellation import Stop
+from ci_matrix.cli.display.output import unfiltered
 from ci_matrix.cli.display.run_summary import COLOURS, duration
 from ci_matrix.cli.display.streams import Display
 from ci_matrix.records.run import JobRecord
@@ -64,7 +65,7 @@ class LiveTable(Display):
     def __init__(self, out: TextIO, stop: Stop, jobs: Iterable[str]) -> None:
         super().__init__(out, stop)
         self._rows = {name: _Row(name) for name in jobs}
-        self._console = Console(file=out)
+        self._console = Console(file=unfiltered(out))
         self._live = Live(console=self._console, get_renderable=self._draw, transient=True)
 
     def __enter__(self) -> Self:

@@ -13,7 +13,7 @@ from typing import Self, TextIO
 import click
 
 from ci_matrix.cancellation import Stop
-from ci_matrix.cli.display.output import paint
+from ci_matrix.cli.display.output import paint, write_error
 from ci_matrix.cli.display.run_summary import verdict
 from ci_matrix.records.log import Observer
 from ci_matrix.records.run import JobRecord, Status
@@ -37,13 +37,12 @@ class Display(Observer):
     def __exit__(self, *_: object) -> None: ...
 
     def _write(self, data: bytes, to: TextIO | None = None) -> None:
-        stream = (to or self._out).buffer
+        stream = to or self._out
         with self._lock:
-            try:
-                stream.write(data)
-                stream.flush()
-            except OSError:  # as in `ci-matrix run | head`
-                self._stop.interrupt()
+            stream.buffer.write(data)
+            stream.buffer.flush()
+        if write_error(stream):  # as in `ci-matrix run | head`
+            self._stop.interrupt()
 
 
 class DirectDisplay(Display):
@@ -72,9 +71,7 @@ class DirectDisplay(Display):
 
     def _heading(self, line: str) -> None:
         self._erase_progress()
-        self._write(
-            f"{line if sys.stderr.isatty() else click.unstyle(line)}\n".encode(), sys.stderr
-        )
+        click.echo(line, err=True)
 
     def _erase_progress(self) -> None:
         if self._progress_shown:

@@ -1,6 +1,7 @@
 """A log of any size as blocks of plain lines, without colours and timestamps."""
 
 import codecs
+import json
 import re
 from collections.abc import Iterator
 from itertools import chain, pairwise
@@ -24,6 +25,7 @@ _TIMESTAMP = re.compile(
     rb"|#\d+ \d+\.\d+ "  # BuildKit
     rb")"
 )
+_EIGHT_BIT_LINE_END = re.compile(rb"(?<=[ -~]{8})\r?\n")
 
 
 class Stream(Protocol):
@@ -55,10 +57,9 @@ def read_blocks(log: Stream, line: int = 1) -> Iterator[Block]:
 def _pieces(log: Stream) -> Iterator[tuple[bytes, bool]]:
     """Whole lines, unless one is longer than a block; and whether they are the last."""
     rest = b""
-    while True:
-        fresh = log.read(BLOCK_BYTES)
+    for fresh, last in _utf8_chunks(log):
         data = rest + fresh
-        if len(fresh) < BLOCK_BYTES:
+        if last:
             yield _plain(data), True
             return
         cut = _last_break(data)
@@ -66,18 +67,60 @@ def _pieces(log: Stream) -> Iterator[tuple[bytes, bool]]:
         yield _plain(data[:cut]), False
 
 
+def _utf8_chunks(log: Stream) -> Iterator[tuple[bytes, bool]]:
+    """The log's bytes, and whether they are the last. PowerShell's UTF-16 is converted."""
+    fresh = log.read(BLOCK_BYTES)
+    codec = _utf16_codec(fresh)
+    rest = b""
+    while True:
+        last = len(fresh) < BLOCK_BYTES
+        if codec:
+            fresh, rest = _convert_lines(rest + fresh, codec, last)
+        yield fresh, last
+        if last:
+            return
+        fresh = log.read(BLOCK_BYTES)
+
+
+def _utf16_codec(start: bytes) -> str | None:
+    encoding = json.detect_encoding(start)
+    if encoding == "utf-16":  # it has a byte-order mark
+        return "utf-16-le" if start.startswith(codecs.BOM_UTF16_LE) else "utf-16-be"
+    return encoding if encoding.startswith("utf-16") else None
+
+
+def _convert_lines(data: bytes, codec: str, last: bool) -> tuple[bytes, bytes]:
+    """Whole UTF-16 lines as UTF-8, and the bytes that must wait for the next chunk.
+
+    Other programs may have added 8-bit lines to the same log. Those are left as they are.
+    """
+    newline = "\n".encode(codec)
+    *lines, rest = data.split(newline)
+    converted = [_as_utf8(line, codec) for line in lines]
+    if last or not lines:
+        return b"\n".join([*converted, _as_utf8(rest, codec)]), b""
+    return b"\n".join([*converted, b""]), rest
+
+
+def _as_utf8(line: bytes, codec: str) -> bytes:
+    # A UTF-16 character may hold the byte of "\n" too, but hardly after eight ASCII bytes.
+    ends = [found.end() for found in _EIGHT_BIT_LINE_END.finditer(line)]
+    cut = max(ends, default=0)
+    return line[:cut] + line[cut:].decode(codec, "replace").encode()
+
+
 def _last_break(data: bytes) -> int:
     """Where to cut so that no line is split, if the latest block has a line break."""
-    earliest = len(data) - BLOCK_BYTES
+    earliest = max(len(data) - BLOCK_BYTES, 0)
     for mark in (b"\n", b"\r"):
         found = data.rfind(mark, earliest)
         if found >= 0:
             return found + 1
-    return len(data) - MARGIN
+    return max(len(data) - MARGIN, 0)
 
 
 def _plain(data: bytes) -> bytes:
-    # Dropping NULs also makes UTF-16, which PowerShell writes, readable.
+    # Dropping NULs also makes most UTF-16 readable that starts in the middle of a log.
     data = data.replace(b"\0", b"").removeprefix(codecs.BOM_UTF16_LE).removeprefix(codecs.BOM_UTF8)
     data = data.replace(b"^[[", b"\x1b[")  # `gh` prints the escape character as "^["
     # The patterns below start with "\n", which `re` finds many times faster than "^".
