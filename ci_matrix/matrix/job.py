@@ -154,6 +154,11 @@ class Job(Struct, frozen=True, kw_only=True):
         return (*settings.get("pre_steps", ()), *settings.get("post_steps", ()))
 
     @property
+    def hands_over(self) -> bool:
+        """Whether it leaves an archive for the jobs that need it."""
+        return bool(self.artifacts or self.exports)
+
+    @property
     def config_values(self) -> tuple[str, ...]:
         """What tells its config from the matrix's others, whose names may be the same."""
         return tuple(self.axes.values())[: len(self.axes) - len(self.own_axes)]

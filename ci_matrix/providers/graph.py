@@ -1,14 +1,15 @@
 """A pipeline's job graph, for any provider: all that it may run, and what waits for what."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from ci_matrix.errors import BadFileError, Problem, abridge
-from ci_matrix.matrix.decide import Cause, Situation, decide
+from ci_matrix.matrix.decide import Cause, Decision, Situation, decide
+from ci_matrix.matrix.images import BuiltImage, built_images
 from ci_matrix.matrix.job import Job
-from ci_matrix.matrix.plan import Pipeline, Plan
+from ci_matrix.matrix.plan import Pipeline, Plan, Trigger
 from ci_matrix.providers import registry
 from ci_matrix.records import job_names
 
@@ -21,7 +22,18 @@ class Node(Struct, frozen=True, kw_only=True):
     job: Job
     needs: tuple[str, ...]  # these must pass
     after: tuple[str, ...]  # these must only end
-    on_every_branch: bool  # else only where an `except-branches` applies
+    on_every_branch: bool  # else only where an `except-branches` or a label asks for it
+    images: tuple[str, ...] = ()  # the image jobs that must pass first
+
+
+class ImageNode(Struct, frozen=True, kw_only=True):
+    """The job that builds one image and pushes it, before the jobs that use it."""
+
+    image: BuiltImage
+    job_name: str
+    runner: str
+    users: tuple[str, ...]  # in this pipeline; it runs if one of them is planned
+    required: bool  # a stable job uses it, so the gate does
 
 
 class Graph(Struct, frozen=True, kw_only=True):
@@ -31,6 +43,8 @@ class Graph(Struct, frozen=True, kw_only=True):
     pipeline: Pipeline
     nodes: Mapping[str, Node]  # in the plan's order
     left_out: tuple[Job, ...]  # because their runner is `none`
+    images: Mapping[str, ImageNode]  # by the image's name; only in a registry's writer
+    has_labels: bool  # whether a pull request's labels can change what runs
 
     @property
     def plan_job(self) -> str:
@@ -57,20 +71,85 @@ def graphs(plan: Plan, provider: str) -> list[Graph]:
 
 def _graph(plan: Plan, pipeline: Pipeline, provider: str) -> Graph:
     situation = Situation(pipeline=pipeline, provider=provider)
-    usual = on_any_branch = decide(plan, situation)
-    if plan.disabled.depends_on_branch:
-        on_any_branch = decide(plan, replace(situation, any_branch=True))
+    usual = decide(plan, situation)
+    widest = widest_decisions(plan, situation, usual)
+    images = image_jobs(plan, pipeline, [name for name in widest if widest[name].runs])
+    images_of: dict[str, list[str]] = defaultdict(list)
+    for name, image in images.items():
+        for user in image.users:
+            images_of[user].append(name)
     nodes = {
         name: Node(
-            job=plan.jobs[name], needs=d.needs, after=d.after, on_every_branch=usual[name].runs
+            job=plan.jobs[name],
+            needs=decision.needs,
+            after=decision.after,
+            on_every_branch=usual[name].runs,
+            images=tuple(images_of.get(name, ())),
         )
-        for name, d in on_any_branch.items()
-        if d.runs
+        for name, decision in widest.items()
+        if decision.runs
     }
-    left_out = tuple(
-        plan.jobs[name] for name, d in on_any_branch.items() if d.cause is Cause.RUNNER
+    return Graph(
+        situation=situation,
+        pipeline=pipeline,
+        nodes=nodes,
+        left_out=tuple(plan.jobs[name] for name in widest if widest[name].cause is Cause.RUNNER),
+        images=images,
+        has_labels=_has_labels(plan, situation, nodes),
     )
-    return Graph(situation=situation, pipeline=pipeline, nodes=nodes, left_out=left_out)
+
+
+def widest_decisions(
+    plan: Plan, situation: Situation, usual: Mapping[str, Decision] | None = None
+) -> Mapping[str, Decision]:
+    """What the situation's pipeline may run on its provider, for any branch, label and change."""
+    any_label = plan.uses_labels and _knows_labels(situation.provider)
+    if usual and not (any_label or plan.disabled.depends_on_branch):
+        return usual
+    widest = Situation(
+        pipeline=situation.pipeline,
+        provider=situation.provider,
+        any_branch=True,
+        any_label=any_label,
+    )
+    return decide(plan, widest)
+
+
+def _knows_labels(provider: str) -> bool:
+    return not provider or registry.get(provider).knows_labels
+
+
+def _has_labels(plan: Plan, situation: Situation, names: Collection[str]) -> bool:
+    pipeline = situation.pipeline
+    if not (pipeline and pipeline.on is Trigger.PULL_REQUEST and _knows_labels(situation.provider)):
+        return False
+    covering = plan.disabled.covering(plan.index())
+    return any(
+        plan.jobs[name].labels or any(entry.note.except_labels for entry in covering.get(name, ()))
+        for name in names
+    )
+
+
+def image_jobs(plan: Plan, pipeline: Pipeline, names: Collection[str]) -> dict[str, ImageNode]:
+    """The image jobs for these jobs of a pipeline. Other pipelines than writers only pull."""
+    if not (plan.registry and pipeline.name in plan.registry.writers):
+        return {}
+    names = set(names)
+    nodes = {}
+    for name, image in built_images(plan).items():
+        users = [plan.jobs[user] for user in image.users if user in names]
+        if not users:
+            continue
+        # Building needs no GPU, so it takes a user's machine only for that machine's architecture.
+        special = image.arch or image.platform
+        nodes[name] = ImageNode(
+            image=image,
+            job_name=job_names.image_name(name, pipeline.name),
+            runner=users[0].runner if special else "default",
+            users=tuple(user.name for user in users),
+            required=any(not user.unstable for user in users),
+        )
+    return nodes
 
 
 def _why_unrunnable(plan: Plan, job: Job, provider: str) -> Problem | None:

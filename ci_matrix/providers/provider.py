@@ -82,6 +82,7 @@ class Provider(Protocol):
     generated_files: tuple[str, ...]  # globs that match every file that it may generate
     # What else a user can do with a hand-written file that is in the way of a generated one.
     hand_written_advice: str = ""
+    knows_labels: bool = False  # whether its jobs can see a pull request's labels
 
     def render(self, plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
         """Its CI files. Raises BadFileError if the plan is beyond the provider's limits."""

@@ -7,7 +7,7 @@ older versions started, so the names must never change.
 import re
 
 _PLAN_JOB = re.compile(r"ci-matrix plan \(.+\)")
-_BUILT_IN_JOB = re.compile(r"ci-matrix (?:(?:plan|passed) \(.+\)|/ .+)")
+_BUILT_IN_JOB = re.compile(r"ci-matrix (?:(?:plan|passed|image \S+) \(.+\)|/ .+)")
 
 
 def plan_name(pipeline: str) -> str:
@@ -25,10 +25,15 @@ def passed_name(pipeline: str) -> str:
     return f"ci-matrix passed ({pipeline})"
 
 
+def image_name(image: str, pipeline: str) -> str:
+    """The job that builds an image and pushes it, in a pipeline that may write to the registry."""
+    return f"ci-matrix image {image} ({pipeline})"
+
+
 def is_plan(name: str) -> bool:
     return bool(_PLAN_JOB.fullmatch(name))
 
 
 def is_built_in(name: str) -> bool:
-    """Whether this is the plan, the gate or the gate's helper of any pipeline."""
+    """Whether this is the plan, an image job, the gate or the gate's helper of any pipeline."""
     return bool(_BUILT_IN_JOB.fullmatch(name))

@@ -17,6 +17,7 @@ from ci_matrix.matrix.decide import Decision, Situation, decide, with_needs
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
 from ci_matrix.providers import registry
+from ci_matrix.providers.graph import ImageNode, image_jobs, widest_decisions
 
 pipeline_option = click.option("--pipeline", envvar="CI_MATRIX_PIPELINE", show_envvar=True)
 event_option = click.option(
@@ -66,6 +67,7 @@ def _situation(plan: Plan, pipeline: str | None, base: str | None = None) -> Sit
         pipeline=plan.pipeline(pipeline) if pipeline else None,
         provider=event.provider,
         branch=event.branch,
+        labels=event.labels,
         changed=changed,
     )
 
@@ -84,6 +86,15 @@ def _planned_jobs(plan: Plan, decisions: Mapping[str, Decision], patterns: list[
             raise UsageError(f"nothing that matches {pattern!r} runs here; {matches[0]}: {reason}")
         chosen |= with_needs(runnable, decisions)
     return [name for name in running if name in chosen]
+
+
+def _planned_images(plan: Plan, situation: Situation, planned: set[str]) -> list[ImageNode]:
+    if not (plan.registry and situation.pipeline):
+        return []
+    # Of the whole graph, since that is what the generated gate was written for.
+    widest = widest_decisions(plan, situation)
+    images = image_jobs(plan, situation.pipeline, [name for name in widest if widest[name].runs])
+    return [image for image in images.values() if not planned.isdisjoint(image.users)]
 
 
 def _check_exact_names(given: str, planned: list[str]) -> None:
@@ -130,6 +141,10 @@ def plan_command(
             line += f": {reason}"
         click.echo(line, err=True)
     required = sum(not plan.jobs[name].unstable for name in planned)
+    for image in _planned_images(plan, situation, running):
+        click.echo(f"{'runs':8}{image.job_name}", err=True)
+        planned.append(image.image.plan_key)
+        required += image.required
     _print_outputs({"jobs": f"|{'|'.join(planned)}|", "required": required})
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 class GitHub(Provider):
     name = "github"
+    knows_labels = True
     generated_files = (".github/workflows/ci-matrix*.yml", ".github/actions/ci-matrix*/action.yml")
 
     def render(self, plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
