@@ -13,6 +13,14 @@ _REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 _RUNNER_COMMAND = re.compile(r"##(?=(?:vso)?\[)")
 
 
+def valid_utf8(name: str) -> str:
+    """A file's or branch's name, with each byte that is not UTF-8 written as in `caf\\xe9`.
+
+    Python keeps such bytes as lone surrogates, which msgspec and RE2 refuse.
+    """
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def without_escapes(text: str) -> str:
     """Text of any length that a terminal only shows. All that commands print goes through this.
 

@@ -10,7 +10,15 @@ import click
 
 from ci_matrix.cli.display.output import safe_streams, write_error
 from ci_matrix.cli.options import project_options
-from ci_matrix.errors import BadFileError, CheckFailedError, CiMatrixError, MachineError, suggest
+from ci_matrix.errors import (
+    BadFileError,
+    CheckFailedError,
+    CiMatrixError,
+    MachineError,
+    UsageError,
+    suggest,
+)
+from ci_matrix.text import safe_line
 
 INTERRUPTED = 130
 
@@ -92,6 +100,11 @@ def _run(arguments: list[str]) -> int:
         else:
             click.echo(f"error: {error}", err=True)
         return error.exit_code
+    except UnicodeEncodeError as error:
+        # Python keeps a byte that is not UTF-8 as a lone surrogate, which few formats can hold.
+        text = error.object[max(error.start - 40, 0) : error.end + 40]
+        click.echo(f"error: {safe_line(text)!r} is not UTF-8 text; rename or retype it", err=True)
+        return UsageError.exit_code
     except OSError as error:
         click.echo(f"error: {error}", err=True)
         return MachineError.exit_code

@@ -13,6 +13,7 @@ from ci_matrix.matrix.disabled import Entry
 from ci_matrix.matrix.job import ImageBuild, Job, Need
 from ci_matrix.matrix.patterns import matches_glob
 from ci_matrix.matrix.plan import Pipeline, Plan, Trigger
+from ci_matrix.text import valid_utf8
 
 
 class State(StrEnum):
@@ -258,9 +259,11 @@ def _apply_paths(
     """Leave out the jobs whose `paths` did not change, unless a job that runs needs them."""
     from pathspec import GitIgnoreSpec
 
+    names = [valid_utf8(name) for name in changed]
+
     @cache
     def touched(paths: tuple[str, ...]) -> bool:
-        return not paths or any(map(GitIgnoreSpec.from_lines(paths).match_file, changed))
+        return not paths or any(map(GitIgnoreSpec.from_lines(paths).match_file, names))
 
     needed_by: dict[str, str] = {}
     for name in reversed(plan.order):

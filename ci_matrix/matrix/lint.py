@@ -13,6 +13,7 @@ from ci_matrix.matrix.decide import Cause, Decision, Situation, decide
 from ci_matrix.matrix.disabled import DISABLED_FILE, ENABLED_FILE, read_disabled
 from ci_matrix.matrix.job import UNTRANSLATED, DockerOptions, Gpu, ImageBuild, Job
 from ci_matrix.matrix.plan import Os, Plan, Trigger
+from ci_matrix.text import valid_utf8
 
 
 def unmatched_entries(plan: Plan) -> Iterator[Problem]:
@@ -83,6 +84,7 @@ def stale_paths(plan: Plan, files_in: Callable[[Path], list[str] | None]) -> Ite
         return
     from pathspec import GitIgnoreSpec
 
+    files = [valid_utf8(name) for name in files]
     for pattern, job in patterns.items():
         if not any(map(GitIgnoreSpec.from_lines([pattern]).match_file, files)):
             message = f"no file matches {pattern!r}, so {job.name} may be wrongly skipped"

@@ -1,5 +1,7 @@
 """The runs under `.ci-matrix/runs/`. A run's folder can be moved: paths in it are relative."""
 
+import json
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -41,9 +43,20 @@ def is_running(folder: Path) -> bool:
 
 
 def save(record: RunRecord, folder: Path) -> None:
-    data = msgspec.json.encode(record, enc_hook=lambda path: path.relative_to(folder).as_posix())
+    data = _encoded(record, folder)
     # Waiting for the disk after each job would hold up the engine, which shares it.
     write_atomically(folder / RECORD, data, sync=record.finished)
+
+
+def _encoded(record: RunRecord, folder: Path) -> bytes:
+    def relative(path: Path) -> str:
+        return path.relative_to(folder).as_posix()
+
+    try:
+        return msgspec.json.encode(record, enc_hook=relative)
+    except UnicodeEncodeError:  # a branch, or a name in a reason, that is not UTF-8
+        text = json.dumps(msgspec.to_builtins(record, enc_hook=relative), ensure_ascii=False)
+        return os.fsencode(text).decode(errors="replace").encode()
 
 
 def load(folder: Path) -> RunRecord:
