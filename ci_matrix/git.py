@@ -62,21 +62,6 @@ def known_commit(folder: Path, revision: str) -> str:
     return found
 
 
-def changed_since(folder: Path, base: str) -> frozenset[str] | None:
-    """Paths under the folder that differ from a commit, new files included. None if unknown."""
-    changed = ask_paths(folder, "diff", "--name-only", "--no-renames", "--relative", base, "--")
-    added = ask_paths(folder, "ls-files", "--others", "--exclude-standard")
-    return None if changed is None or added is None else frozenset(changed + added)
-
-
-def changed_between(folder: Path, base: str, head: str) -> frozenset[str] | None:
-    """Paths under the folder that differ between two commits. None if either is unknown."""
-    commits = commit(folder, base), commit(folder, head)
-    options = "--name-only", "--no-renames", "--relative"
-    paths = ask_paths(folder, "diff", *options, *commits, "--") if all(commits) else None
-    return None if paths is None else frozenset(paths)
-
-
 def diff(folder: Path, *commits: str) -> str | None:
     """A unified diff of the folder, in the usual form whatever git is configured to print."""
     options = ["--no-color", "--no-ext-diff", "--no-textconv", "--find-renames", "--relative"]

@@ -132,15 +132,17 @@ def _situation(
 
     if branch is None and plan.disabled.depends_on_branch:
         branch = git.branch(plan.root)
-    changed = None
-    if since is not None:
-        base = git.known_commit(plan.root, since)
-        changed = git.changed_since(
-            plan.root, git.ask_line(plan.root, "merge-base", base, "HEAD") or base
-        )
-    return Situation(
+    situation = Situation(
         pipeline=None if pipeline is None else plan.pipeline(pipeline),
         branch=branch or "",
         labels=labels,
-        changed=changed,
     )
+    if since is None:
+        return situation
+
+    from ci_matrix.cli.changes import with_changes
+    from ci_matrix.workspace.changes import changed_since
+
+    base = git.known_commit(plan.root, since)
+    fork = git.ask_line(plan.root, "merge-base", base, "HEAD") or base
+    return with_changes(situation, plan, changed_since(plan.root, fork))

@@ -3,13 +3,12 @@
 import platform
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from ci_matrix.machines.gpus import Device, GpuPool
 from ci_matrix.matrix.job import Job
 from ci_matrix.records.log import JobLog
-from ci_matrix.workspace.sources import Sources
+from ci_matrix.workspace.contents import Contents
 from ci_matrix.workspace.tars import Member
 
 LOW_DISK = 4 * 2**20  # bytes; with less than this free, a failed step is blamed on the disk
@@ -18,11 +17,9 @@ Output = Callable[[bytes], None]
 
 
 class SandboxInputs(NamedTuple):
-    """What a sandbox starts with. The files are unpacked in this order, so later ones win."""
+    """What a sandbox starts with."""
 
-    caches: Mapping[str, Path]  # an archive for each folder, as the matrix names it
-    sources: Sources
-    artifacts: Mapping[str, Path]  # an archive for each need
+    contents: Contents
     env: Mapping[str, str]  # the job's variables and secrets
     gpus: Sequence[Device]
 

@@ -1,6 +1,6 @@
 """What a change does to the jobs of a matrix."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from ci_matrix.matrix.decide import Situation, decide
 from ci_matrix.matrix.describe import settings_of
-from ci_matrix.matrix.job import ImageBuild
 from ci_matrix.matrix.plan import Plan, Runner
 
 
@@ -42,7 +41,8 @@ class Comparison(Struct, kw_only=True):
     project_altered: list[Alteration] = []  # settings that belong to no one job
 
 
-def compare(old: Plan | None, new: Plan, changed_files: Collection[str]) -> Comparison:
+def compare(old: Plan | None, new: Plan, changed_images: Mapping[str, str]) -> Comparison:
+    """`changed_images` has, for each job whose built image is affected, a file that changed."""
     if old is None:
         return Comparison(added=list(new.jobs), pipelines_added=list(new.pipelines))
     result = Comparison(
@@ -59,9 +59,8 @@ def compare(old: Plan | None, new: Plan, changed_files: Collection[str]) -> Comp
             for key in ("pipelines", "except-branches", "except-labels"):  # they follow the state
                 before[name][key] = after[name][key]
         changes = list(_alterations(before[name], after[name]))
-        image = new.jobs[name].image
-        if isinstance(image, ImageBuild) and image.dockerfile in changed_files:
-            changes.append(Alteration(f"image ({image.dockerfile})", "as committed", "edited"))
+        if name in changed_images:
+            changes.append(Alteration(f"image ({changed_images[name]})", "as committed", "edited"))
         if changes:
             result.altered.append(Altered(name, tuple(changes)))
     for name in filter(old.pipelines.__contains__, new.pipelines):

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from functools import cache
+from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -51,6 +52,8 @@ class Situation(Struct, frozen=True, kw_only=True):
     labels: Collection[str] = ()  # of the pull request
     any_label: bool = False  # as `any_branch`, for `labels` and `except-labels`
     changed: Collection[str] | None = None
+    changed_folders: Collection[str] = ()  # anything below these may have changed
+    changed_images: Collection[str] = ()  # the jobs whose Dockerfile copies something that changed
     include_disabled: bool = False
 
 
@@ -92,8 +95,8 @@ def decide(plan: Plan, situation: Situation) -> dict[str, Decision]:
     if situation.pipeline and situation.pipeline.cover:
         _apply_cover(plan, situation.pipeline, usual, decisions, forced)
     by_paths = situation.pipeline is None or situation.pipeline.has_diff
-    if by_paths and situation.changed is not None and plan.sources.isdisjoint(situation.changed):
-        _apply_paths(plan, situation.changed, decisions, forced)
+    if by_paths and not _matrix_may_have_changed(plan, situation):
+        _apply_paths(plan, situation, decisions, forced)
     return {name: _with_final_links(job, decisions) for name, job in plan.jobs.items()}
 
 
@@ -250,19 +253,50 @@ def _apply_cover(
             decisions[name] = left_out
 
 
+def _matrix_may_have_changed(plan: Plan, situation: Situation) -> bool:
+    if situation.changed is None or not plan.sources.isdisjoint(situation.changed):
+        return True
+    folders = tuple(f"{folder}/" for folder in situation.changed_folders)
+    return any(source.startswith(folders) for source in plan.sources)
+
+
+def _may_match_below(patterns: Sequence[str], folder: str) -> bool:
+    """Whether gitignore patterns could match a file in a folder whose files are not known."""
+    from pathspec import GitIgnoreSpec
+
+    for pattern in reversed(patterns):  # the last one that applies decides
+        if pattern.startswith("!"):
+            # Only a pattern for the whole folder matches a path with such a name.
+            if GitIgnoreSpec.from_lines([pattern[1:]]).match_file(f"{folder}/\0"):
+                return False
+            continue
+        parts = pattern.rstrip("/").split("/")
+        if len(parts) == 1:  # a bare name matches at any depth
+            return True
+        parts = [part for part in parts if part][: folder.count("/") + 1]
+        start = "/".join(takewhile(lambda part: part != "**", parts))
+        if not start or GitIgnoreSpec.from_lines([f"/{start}"]).match_file(folder):
+            return True
+    return False
+
+
 def _apply_paths(
     plan: Plan,
-    changed: Collection[str],
+    situation: Situation,
     decisions: dict[str, Decision],
     forced: Mapping[str, Decision],
 ) -> None:
     """Leave out the jobs whose `paths` did not change, unless a job that runs needs them."""
     from pathspec import GitIgnoreSpec
 
+    changed = situation.changed or ()
     names = [valid_utf8(name) for name in changed]
+    folders = [valid_utf8(name) for name in situation.changed_folders]
 
     @cache
     def touched(paths: tuple[str, ...]) -> bool:
+        if any(_may_match_below(paths, folder) for folder in folders):
+            return True
         return not paths or any(map(GitIgnoreSpec.from_lines(paths).match_file, names))
 
     needed_by: dict[str, str] = {}
@@ -270,7 +304,8 @@ def _apply_paths(
         job, decision = plan.jobs[name], decisions[name]
         if not decision.runs:
             continue
-        new_image = isinstance(job.image, ImageBuild) and job.image.dockerfile in changed
+        new_dockerfile = isinstance(job.image, ImageBuild) and job.image.dockerfile in changed
+        new_image = new_dockerfile or name in situation.changed_images
         if not (name in forced or new_image or touched(job.paths)):
             if name not in needed_by:
                 reason = f"nothing changed in {', '.join(job.paths)}"

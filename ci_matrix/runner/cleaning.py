@@ -36,9 +36,8 @@ def has_live_run(root: Path) -> bool:
 
 def prune_runs(root: Path) -> None:
     """Done after every run. Older artifacts stay only while a job might reuse them."""
+    _remove_leftovers(root)
     ended = [folder for folder in history.run_folders(root) if not history.is_running(folder)]
-    for folder in ended:
-        (folder / SOURCES).unlink(missing_ok=True)
     for folder in ended[KEPT_RUNS:]:
         disk.remove(folder)
     old_artifacts: set[Path] = set()
@@ -48,6 +47,21 @@ def prune_runs(root: Path) -> None:
         reusable = {result.record.artifact for result in PastResults(root).latest.values()}
         for archive in old_artifacts - reusable:
             archive.unlink(missing_ok=True)
+
+
+def _remove_leftovers(root: Path) -> None:
+    """Remove the copies of the sources, and the half-written files, of runs that were killed."""
+    # Each list is made before asking who is running, so it has nothing of a run that starts later.
+    for folder in history.runs_folder(root).glob("*"):
+        found = [*folder.glob(SOURCES), *folder.glob("*.tmp"), *folder.glob("jobs/*/.*.tmp")]
+        if found and not history.is_running(folder):
+            for path in found:
+                disk.remove(path)
+    patterns = (".*.tmp", "caches/*/.*.tmp", "ci/cache/.*.tmp")
+    shared = [path for pattern in patterns for path in (root / STATE_FOLDER).glob(pattern)]
+    if shared and not has_live_run(root):
+        for path in shared:
+            disk.remove(path)
 
 
 def clean_engine(root: Path, engine: "Engine") -> Iterator[Freed]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,7 +11,6 @@ from filelock import FileLock
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ci_matrix import git
 from ci_matrix.cancellation import Stop, background
 from ci_matrix.files import state_folder
 from ci_matrix.machines.machine import Terminal
@@ -26,6 +25,7 @@ from ci_matrix.runner import cleaning
 from ci_matrix.runner.environment import Origin, values_to_mask
 from ci_matrix.runner.reuse import PastResults
 from ci_matrix.workspace import disk
+from ci_matrix.workspace.changes import is_dirty
 from ci_matrix.workspace.manifest import SourceTree
 from ci_matrix.workspace.sources import Sources, snapshot
 
@@ -59,6 +59,7 @@ class RunContext(RunRequest, frozen=True, kw_only=True):
     folder: Path
     machines: MachinePool
     sources: Future[Sources]
+    dirty: Future[bool]  # whether the sources differ from the commit
     past_results: PastResults
     masked_values: tuple[str, ...]
 
@@ -87,8 +88,12 @@ class RunContext(RunRequest, frozen=True, kw_only=True):
 
     def save(self, jobs: Iterable[JobRecord], finished: bool = False) -> RunRecord:
         """Write the run's record as it stands now, and return it."""
+        if finished:
+            wait([self.dirty])
+        is_known = self.dirty.done() and not self.dirty.exception()
         record = replace(
             self.header,
+            dirty=self.dirty.result() if is_known else bool(self.header.commit),
             seconds=round((datetime.now(UTC) - self.header.started).total_seconds(), 3),
             finished=finished,
             interrupted=self.stop.interrupted,
@@ -116,6 +121,8 @@ def start_run(request: RunRequest, jobs: Sequence[Job]) -> Iterator[RunContext]:
         cleanup.enter_context(FileLock(folder / history.LOCK))
         archive = folder / cleaning.SOURCES
         sources = background(lambda: snapshot(request.source_tree(), archive, stop))
+        commit = request.origin.sha
+        dirty = background(lambda: bool(commit) and is_dirty(sources.result().tree, commit))
         cleanup.callback(sources.exception)  # waits for the thread, so it writes nothing later
         cleanup.callback(stop.request, "the run is over")
         cleanup.callback(machines.close)
@@ -130,6 +137,7 @@ def start_run(request: RunRequest, jobs: Sequence[Job]) -> Iterator[RunContext]:
             folder=folder,
             machines=machines,
             sources=sources,
+            dirty=dirty,
             past_results=PastResults(root),
             masked_values=values_to_mask(request.plan),
         )
@@ -137,12 +145,10 @@ def start_run(request: RunRequest, jobs: Sequence[Job]) -> Iterator[RunContext]:
 
 def _header(request: RunRequest, run_id: str, started: datetime) -> RunRecord:
     origin = request.origin
-    changes = origin.sha and git.ask(request.plan.root, "status", "--porcelain", "--", ".")
     return RunRecord(
         id=run_id,
         started=started,
         commit=origin.sha,
-        dirty=bool(changes),
         branch=origin.branch,
         tag=origin.tag,
         pipeline=origin.pipeline,

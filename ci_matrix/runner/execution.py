@@ -172,10 +172,9 @@ class Execution:
             for note in (*sources.notes, *self._setup_notes()):
                 log.note(note)
             log.progress("copying the sources")
+            contents = self._files.starting_contents(self._artifacts, log)
             inputs = SandboxInputs(
-                caches=self._files.caches_to_restore(log),
-                sources=sources,
-                artifacts=self._artifacts,
+                contents=contents,
                 env=job_variables(job, run.origin) | job_secrets(job),
                 gpus=gpus,
             )

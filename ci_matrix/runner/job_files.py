@@ -1,16 +1,16 @@
 """The files that outlive a job's sandbox: its caches, reports and artifacts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ci_matrix.errors import CiMatrixError
 from ci_matrix.machines.machine import Sandbox
-from ci_matrix.machines.paths import digest, folder_name
+from ci_matrix.machines.paths import digest, folder_name, user_folder
 from ci_matrix.matrix.job import Job
 from ci_matrix.records.log import JobLog
 from ci_matrix.runner.cleaning import caches_folder
 from ci_matrix.runner.context import RunContext
-from ci_matrix.workspace import artifacts, outputs
+from ci_matrix.workspace import outputs
+from ci_matrix.workspace.contents import Contents
 
 ARTIFACTS = "artifacts.tar"
 
@@ -19,26 +19,27 @@ class JobFiles:
     def __init__(self, run: RunContext, job: Job) -> None:
         self._run = run
         self._job = job
+        self._contents: Contents | None = None  # of the current try
 
-    def caches_to_restore(self, log: JobLog) -> dict[str, Path]:
-        """The archive of each `cache` folder that has an undamaged one."""
-        usable = {}
-        for folder, archive in self._cache_archives().items():
-            if not archive.exists():
-                continue
-            try:
-                artifacts.check({"the cache": archive})
-            except CiMatrixError:
-                log.note(f"the cache {archive} is damaged, so the job starts without it")
-            else:
-                usable[folder] = archive
-        return usable
+    def starting_contents(self, needs: Mapping[str, Path], log: JobLog) -> Contents:
+        """What a try starts with, given the artifacts of the job's needs."""
+        run, job = self._run, self._job
+        sources = run.stop.result(run.sources)
+        settings = digest(ascii((job.steps, job.env, job.shell, job.image)))
+        archives, lasting = self._cache_archives(), self._lasting_folders()
+        contents = Contents(sources, needs, archives, lasting, settings, run.stop)
+        for note in contents.notes:
+            log.note(note)
+        self._contents = contents
+        return contents
 
     def save_caches(self, sandbox: Sandbox, log: JobLog) -> None:
-        sources = self._run.sources.result()
+        """Store each `cache` folder. If this is not called, the earlier caches stay valid."""
+        contents = self._contents
+        assert contents, "the sandbox was filled with them"
         reports = (*self._job.junit, *self._job.coverage)
         for folder, archive in self._cache_archives().items():
-            if not outputs.keep_cache(sandbox, folder, archive, sources, reports, self._run.stop):
+            if not outputs.keep_cache(sandbox, folder, archive, contents, reports, self._run.stop):
                 log.note(f"`cache` names {folder}, but the job left no such folder")
 
     def save_reports(
@@ -72,3 +73,13 @@ class JobFiles:
             for folder in job.cache
             if not machine.keeps_folder(folder)
         }
+
+    def _lasting_folders(self) -> dict[Path, Path]:
+        """The `cache` folders that stay on this machine, and where the record of each is.
+
+        Any job of any project may write to such a folder, so they share its record.
+        """
+        machine = self._run.machines.machine_for(self._job)
+        paths = (Path(f).expanduser() for f in self._job.cache if machine.keeps_folder(f))
+        records = user_folder() / "cache-records"
+        return {p: records / digest(ascii(p.resolve()))[:16] for p in paths if p.is_absolute()}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ci_matrix.cancellation import Stop
 from ci_matrix.errors import CheckFailedError, MachineError
-from ci_matrix.workspace.tars import CHUNK, Member, header
+from ci_matrix.workspace.tars import CHUNK, Member, header, write_sparse
 
 
 class FileChangedError(MachineError):
@@ -91,11 +91,14 @@ def unpack(members: Iterable[Member], top: Path, stop: Stop) -> None:
             path.chmod(info.mode & 0o777 | stat.S_IRWXU)
         elif info.issym():
             path.symlink_to(info.linkname)
+            if os.utime in os.supports_follow_symlinks:
+                os.utime(path, (info.mtime, info.mtime), follow_symlinks=False)
         elif info.islnk():
             shutil.copy2(inside(info.linkname), path, follow_symlinks=False)
+            os.utime(path, (info.mtime, info.mtime))
         else:
             with path.open("xb") as file:
-                file.writelines(stop.checking(content))
+                write_sparse(file, stop.checking(content))
             path.chmod(info.mode & 0o777)
             os.utime(path, (info.mtime, info.mtime))
 
@@ -117,6 +120,16 @@ def _make_writable(path: Path) -> None:
             path.chmod(stat.S_IRWXU)
             for child in path.iterdir():
                 _make_writable(child)
+
+
+def newest(top: Path) -> int:
+    """The latest mtime in a tree, in which other programs may be at work."""
+    latest = 0.0
+    for folder, _, files in os.walk(top):
+        for name in (".", *files):
+            with suppress(OSError):
+                latest = max(latest, os.lstat(f"{folder}/{name}").st_mtime)
+    return int(latest)
 
 
 def size(path: Path) -> int:

@@ -1,5 +1,6 @@
 """The `.git` folder that a job gets: history and index, but no hooks or credentials."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -8,8 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ci_matrix import git
-from ci_matrix.workspace import disk, tars
-from ci_matrix.workspace.repository import Repository
+from ci_matrix.errors import MachineError
+from ci_matrix.workspace import disk, git_index, tars
+from ci_matrix.workspace.repository import Repository, quoted
 from ci_matrix.workspace.tars import Member
 
 _MANY_OBJECTS = 100
@@ -25,59 +27,79 @@ class GitFolder:
     """Stands alone even if the original is a worktree, a submodule, or borrows its objects."""
 
     def __init__(self, repository: Repository, commit: str = "", index: Path | None = None) -> None:
-        """A commit and its index take the place of the checkout's HEAD and index."""
-        self._repository = repository
-        self._index_file = index or repository.git_folder / "index"
-        branch = "" if commit else repository.line("symbolic-ref", "--quiet", "HEAD")
-        self._head = f"ref: {branch}" if branch else commit or repository.head()
-        # Git has several ways to store refs, so we ask it and do not copy its files.
-        refs = repository.output("for-each-ref", "--format=%(objectname) %(refname)") or b""
-        self._refs = [ref for ref in refs.splitlines(keepends=True) if b" refs/stash" not in ref]
+        """A commit and its index take the place of the checkout's HEAD and index.
 
-    def tags(self) -> bytes:
-        return b"".join(ref for ref in self._refs if b" refs/tags/" in ref)
+        All but the objects is read here, so that `parts` describes exactly what is copied.
+        """
+        self._repository = repository
+        self.index = self._read_index(index or repository.git_folder / "index")
+        branch = "" if commit else repository.line("symbolic-ref", "--quiet", "HEAD")
+        head = f"ref: {branch}" if branch else commit or repository.head()
+        # Git has several ways to store refs, so we ask it and do not copy its files.
+        listed = repository.output("for-each-ref", "--format=%(objectname) %(refname)") or b""
+        refs = [ref for ref in listed.splitlines(keepends=True) if b" refs/stash" not in ref]
+        self._files = {
+            "HEAD": os.fsencode(f"{head}\n"),
+            "packed-refs": b"".join(refs),
+            "config": self._read_config(),
+        }
+        for name in ("shallow", "info/exclude"):
+            if (repository.common_folder / name).is_file():
+                self._files[name] = (repository.common_folder / name).read_bytes()
+
+    def parts(self) -> dict[str, bytes]:
+        """All that a job can see here, by a name for people. Objects follow from the refs."""
+        staged = hashlib.sha256()
+        for entry in git_index.entries(self.index, self._repository.algorithm):
+            staged.update(ascii((entry.name, entry.mode, entry.object_id, entry.flags)).encode())
+        files = self._files
+        return {
+            "git HEAD": files["HEAD"],
+            "git refs": files["packed-refs"],
+            "git index": staged.digest(),
+            "git history depth": files.get("shallow", b""),
+            "git settings": files["config"] + b"\0" + files.get("info/exclude", b""),
+        }
 
     def members(self) -> Iterator[Member]:
-        """Named from the git folder."""
-        repository = self._repository
+        """Named from the git folder. The index is left to the caller, who knows files' times."""
         yield from map(tars.folder, (".", "info", "objects", "refs", "refs/heads", "refs/tags"))
-        yield tars.file("HEAD", os.fsencode(f"{self._head}\n"))
-        yield tars.file("packed-refs", b"".join(self._refs))
-        yield tars.file("config", self._config())
-        for name in ("shallow", "info/exclude"):
-            yield from disk.walk(repository.common_folder / name, name)
-        for shared in repository.git_folder.glob("sharedindex.*"):
-            yield from disk.walk(shared, shared.name)
-        yield from self._index()
+        for name, data in self._files.items():
+            yield tars.file(name, data)
         for store in self._object_stores():
             yield from disk.walk((store / "pack").resolve(), "objects/pack")
             yield from self._loose_objects(store)
 
-    def _config(self) -> bytes:
+    def _read_config(self) -> bytes:
         found = self._repository.output("config", "--local", "-z", "--get-regexp", _COPIED_SETTINGS)
         lines = []
         for setting in git.records(found or b""):
             key, has_value, value = setting.partition("\n")
             section, *subsection, name = _without_login(key).split(".")
             if subsection:
-                section += " " + _quoted(".".join(subsection))
-            shown = _quoted(_without_login(value)) if has_value else "true"
+                section += " " + quoted(".".join(subsection))
+            shown = quoted(_without_login(value)) if has_value else "true"
             lines.append(f"[{section}]\n\t{name} = {shown}\n")
-        return os.fsencode("".join(lines))
+        return os.fsencode("".join(lines) + git_index.SETTINGS)
 
-    def _index(self) -> Iterator[Member]:
-        repository, index = self._repository, self._index_file
-        if not (repository.prefix and index.exists()):
-            yield from disk.walk(index, "index")
-            return
-        # A project in a subfolder gets only its own files. Git must not think the rest deleted.
+    def _read_index(self, index: Path) -> bytes:
+        """In its plainest form: one file, with an entry for every path. Empty if there is none."""
+        if not index.exists():
+            return b""
+        repository = self._repository
         with tempfile.TemporaryDirectory() as scratch:
             copy = Path(shutil.copy2(index, scratch))
-            names = git.records(repository.with_index(copy, "ls-files", "-z") or b"")
-            others = "".join(f"{n}\0" for n in names if not n.startswith(repository.prefix))
-            command = ("update-index", "--no-split-index", "--skip-worktree", "-z", "--stdin")
-            repository.with_index(copy, *command, stdin=os.fsencode(others))
-            yield from disk.walk(copy, "index")
+            plain = ("--no-split-index", "--index-version=2", "--force-write-index")
+            if repository.with_index(copy, "update-index", *plain) is None:
+                raise MachineError(f"git cannot read {index}; see `git status` in {repository.top}")
+            if repository.prefix:
+                # A job gets only the project's own files. Git must not think the rest deleted.
+                entries = git_index.entries(copy.read_bytes(), repository.algorithm)
+                others = (e.name for e in entries if not e.name.startswith(repository.prefix))
+                names = os.fsencode("".join(f"{name}\0" for name in others))
+                command = ("update-index", "--skip-worktree", "-z", "--stdin")
+                repository.with_index(copy, *command, stdin=names)
+            return copy.read_bytes()
 
     def _object_stores(self) -> list[Path]:
         """The repository's own folder of objects, and those that it borrows from."""
@@ -115,7 +137,3 @@ class GitFolder:
 
 def _without_login(text: str) -> str:
     return re.sub(r"(?<=://)[^/]*@", "", text)
-
-
-def _quoted(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

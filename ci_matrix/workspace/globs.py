@@ -26,6 +26,15 @@ class Glob:
             return False
         return _matches_start(self._parts, parts)
 
+    def may_match_below(self, folder: str) -> bool:
+        """Whether it could match something in a folder whose files are not known."""
+        for part, name in zip(self._parts, folder.split("/"), strict=False):
+            if part == "**":
+                return True
+            if not fnmatchcase(name, part):
+                return False
+        return True
+
 
 def _matches_start(pattern: Sequence[str], path: Sequence[str]) -> bool:
     """Whether the pattern matches the path, or a folder that the path is in."""

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from ci_matrix.cancellation import Stop
-from ci_matrix.files import STATE_FOLDER, write_atomically
+from ci_matrix.files import STATE_FOLDER, atomic_writer
 from ci_matrix.workspace import tars
 
 CACHE_FILE = "file-hashes"  # in the state folder
@@ -32,6 +32,22 @@ def blob_id(algorithm: str, data: bytes) -> str:
     return hasher.hexdigest()
 
 
+def file_id(path: Path, algorithm: str) -> str:
+    """Empty if the file cannot be read."""
+    try:
+        return _read(str(path), algorithm, path.stat().st_size, Stop())
+    except OSError:
+        return ""
+
+
+def _read(path: str, algorithm: str, size: int, stop: Stop) -> str:
+    hasher = blob_hasher(algorithm, size)
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        for chunk in stop.checking(tars.chunks(file)):
+            hasher.update(chunk)
+    return hasher.hexdigest()
+
+
 class HashCache:
     """A remembered hash is used only while the file's inode, size, mtime and ctime are the same.
 
@@ -49,30 +65,31 @@ class HashCache:
         with suppress(OSError, ValueError, msgspec.DecodeError):
             self._earlier = self._load()
 
-    def look_up(self, name: str, algorithm: str) -> tuple[int, str]:
-        """A path's `st_mode` and blob id. Only files and links have an id."""
+    def look_up(self, name: str, algorithm: str) -> tuple[os.stat_result, str]:
+        """A path's status and blob id. Only files and links have an id."""
         self._stop.check()
         path = f"{self._root}/{name}"  # pathlib would take longer than the system call
         found = os.lstat(path)
         if stat.S_ISLNK(found.st_mode):
             text = os.readlink(os.fsencode(path))  # noqa: PTH115  # pathlib would tidy the text
-            return found.st_mode, blob_id(algorithm, text)
+            return found, blob_id(algorithm, text)
         if not stat.S_ISREG(found.st_mode):
-            return found.st_mode, ""
+            return found, ""
         facts = (name, algorithm, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
         key = hashlib.blake2b(ascii(facts).encode(), digest_size=15).digest()
         remembered = self._earlier.pop(key, "")
-        content_hash = remembered or self._read(path, algorithm, found.st_size)
+        content_hash = remembered or _read(path, algorithm, found.st_size, self._stop)
         if self._is_settled(found):
             self._current[key] = content_hash
             self._has_new |= not remembered
-        return found.st_mode, content_hash
+        return found, content_hash
 
     def save(self) -> None:
         if self._has_new or self._earlier:
             data = msgspec.msgpack.encode(self._current)
-            with suppress(OSError):  # the next run only has more to read
-                write_atomically(self._file, hashlib.sha256(data).digest() + data, sync=False)
+            # If it cannot be written, the next run only has more to read.
+            with suppress(OSError), atomic_writer(self._file, sync=False) as file:
+                file.writelines([hashlib.sha256(data).digest(), data])
 
     def _load(self) -> dict[bytes, str]:
         with self._file.open("rb") as file:
@@ -80,13 +97,6 @@ class HashCache:
         if checksum != hashlib.sha256(data).digest():
             return {}
         return msgspec.msgpack.decode(data, type=dict[bytes, str])
-
-    def _read(self, path: str, algorithm: str, size: int) -> str:
-        hasher = blob_hasher(algorithm, size)
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            for chunk in self._stop.checking(tars.chunks(file)):
-                hasher.update(chunk)
-        return hasher.hexdigest()
 
     def _is_settled(self, found: os.stat_result) -> bool:
         if self._probe is None or found.st_dev != self._probe.st_dev:

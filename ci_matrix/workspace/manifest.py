@@ -16,9 +16,12 @@ import msgspec
 from ci_matrix import git
 from ci_matrix.cancellation import Stop
 from ci_matrix.files import STATE_FOLDER
+from ci_matrix.text import valid_utf8
 from ci_matrix.workspace import tars
 from ci_matrix.workspace.hashing import HashCache
 from ci_matrix.workspace.repository import SUBMODULE, Repository
+
+_MOST_LINKS = 40  # in one path, as on Linux
 
 
 class Entry(msgspec.Struct, frozen=True, gc=False, array_like=True):
@@ -26,6 +29,9 @@ class Entry(msgspec.Struct, frozen=True, gc=False, array_like=True):
 
     mode: int  # its type and permissions, as in `st_mode`; or SUBMODULE
     hash: str  # the blob id of its bytes or its link's text; for a submodule, its commit
+    # These two are not part of its content, and a commit's tree does not have them.
+    size: int = 0
+    mtime: int = 0  # in whole seconds
 
     @property
     def git_mode(self) -> int:
@@ -76,16 +82,28 @@ class SourceTree:
         from pathspec import GitIgnoreSpec
 
         matches = GitIgnoreSpec.from_lines(patterns).match_file
-        entries = {name: entry for name, entry in self.entries.items() if matches(name)}
+        entries = {name: entry for name, entry in self.entries.items() if matches(valid_utf8(name))}
         return replace(self, entries=entries, with_git=False)
 
-    def repository_of(self, name: str) -> Repository | None:
-        """The innermost repository that holds a path."""
+    def repository_folder(self, name: str) -> str:
+        """The key in `repositories` of the innermost one that holds a path."""
         if len(self.repositories) > 1:
             for folder in reversed(tars.parents(name)):
                 if folder in self.repositories:
-                    return self.repositories[folder]
-        return self.repositories.get("")
+                    return folder
+        return ""
+
+    def path_of(self, folder: str, name: str) -> str:
+        """The path of a file named from the top of a repository. Empty outside the project."""
+        prefix = self.repositories[folder].prefix
+        if not name.startswith(prefix):
+            return ""
+        return f"{folder}/{name}" if folder else name.removeprefix(prefix)
+
+    def algorithm(self, name: str) -> str:
+        """Of a path's hash."""
+        repository = self.repositories.get(self.repository_folder(name))
+        return repository.algorithm if repository else "sha1"
 
 
 def working_tree(root: Path, stop: Stop | None = None) -> SourceTree:
@@ -109,24 +127,26 @@ def working_tree(root: Path, stop: Stop | None = None) -> SourceTree:
 
 
 def _add_from_disk(tree: SourceTree, folder: str, names: list[str], hashes: HashCache) -> None:
-    repository = tree.repositories.get(folder)
-    algorithm = repository.algorithm if repository else "sha1"
     links: set[str] = set()
+    shared: dict[int, int] = {}  # one object for each number that many files have, to save memory
     for relative in names:
         name = posixpath.join(folder, relative)
-        if _is_state(name):
+        if is_state(name):
             continue
         # When a link replaces a folder, git still lists the files that were in the folder.
         if links and not links.isdisjoint(tars.parents(name)):
             continue
         try:
-            mode, content_hash = hashes.look_up(name, algorithm)
+            found, content_hash = hashes.look_up(name, tree.algorithm(name))
         except (FileNotFoundError, NotADirectoryError):
             continue  # tracked, but deleted
+        mode = found.st_mode
         if stat.S_ISDIR(mode):
             _add_submodule_from_disk(tree, name, hashes)
         elif content_hash:
-            tree.entries[name] = Entry(mode, content_hash)
+            mtime = int(found.st_mtime)
+            mode, mtime = shared.setdefault(mode, mode), shared.setdefault(mtime, mtime)
+            tree.entries[name] = Entry(mode, content_hash, found.st_size, mtime)
         if stat.S_ISLNK(mode):
             links.add(name)
 
@@ -156,9 +176,9 @@ def _unignored_files(root: Path) -> Iterator[str]:
         for entry in sorted(os.scandir(root / prefix), key=lambda entry: entry.name):
             name = prefix + entry.name
             if entry.is_dir(follow_symlinks=False):
-                if not is_ignored(f"{name}/"):
+                if not is_ignored(valid_utf8(f"{name}/")):
                     yield from below(f"{name}/")
-            elif not is_ignored(name):
+            elif not is_ignored(valid_utf8(name)):
                 yield name
 
     return below("")
@@ -179,7 +199,7 @@ def _add_from_commit(tree: SourceTree, folder: str, repository: Repository, comm
     tree.commits[folder] = commit
     for relative, mode, object_id in repository.committed_files(commit):
         name = posixpath.join(folder, relative)
-        if _is_state(name):
+        if is_state(name):
             continue
         tree.entries[name] = Entry(mode, object_id)
         if mode == SUBMODULE:
@@ -190,7 +210,25 @@ def _add_from_commit(tree: SourceTree, folder: str, repository: Repository, comm
                 tree.notes.append(_not_fetched(name))
 
 
-def _is_state(name: str) -> bool:
+def read_committed(tree: SourceTree, name: str) -> bytes | None:
+    """A file of a commit's tree, through any links and submodules. None if there is none."""
+
+    def blob(path: str) -> bytes | None:
+        repository = tree.repositories[tree.repository_folder(path)]
+        return repository.output("cat-file", "blob", tree.entries[path].hash)
+
+    for _ in range(_MOST_LINKS):
+        name = posixpath.normpath(name)
+        on_the_way = (path for path in (*tars.parents(name), name) if path in tree.entries)
+        link = next((path for path in on_the_way if stat.S_ISLNK(tree.entries[path].mode)), None)
+        if link is None:
+            return blob(name) if name in tree.entries else None
+        target = os.fsdecode(blob(link) or b"")
+        name = posixpath.join(posixpath.dirname(link), target) + name.removeprefix(link)
+    return None
+
+
+def is_state(name: str) -> bool:
     """Our own records never go into a job, even if someone has committed them."""
     return STATE_FOLDER in name and STATE_FOLDER in name.split("/")
 

@@ -9,9 +9,9 @@ from typing import Protocol
 from ci_matrix.cancellation import Stop
 from ci_matrix.errors import CheckFailedError
 from ci_matrix.masking import save_masked_report
-from ci_matrix.workspace import tars
+from ci_matrix.workspace import caches, tars
+from ci_matrix.workspace.contents import Contents
 from ci_matrix.workspace.globs import Glob, starts
-from ci_matrix.workspace.sources import Sources
 from ci_matrix.workspace.tars import Member
 
 
@@ -83,45 +83,42 @@ def keep_cache(
     reader: Reader,
     folder: str,
     archive: Path,
-    sources: Sources,
+    contents: Contents,
     reports: Sequence[str],
     stop: Stop,
 ) -> bool:
-    """Save a folder for the job's next run. False if the job left no such folder."""
+    """Save a folder for the job's next run. If the job left none, forget it and return False."""
     members = reader.read(folder)
     first = next(members, None)
     if first is None or not first.info.isdir():
+        archive.unlink(missing_ok=True)
         return False
     place = posixpath.relpath(folder, reader.workspace) if folder.startswith("/") else folder
     if not place.startswith(("../", "~/")):
-        members = _made_by_the_build(members, place, sources, reports)
-    tars.write(archive, chain([first], members), stop)
+        members = _made_by_the_build(members, place, contents, reports)
+    caches.write(archive, chain([first], members), contents.record(), stop)
     return True
 
 
 def _made_by_the_build(
-    members: Iterator[Member], folder: str, sources: Sources, reports: Sequence[str]
+    members: Iterator[Member], folder: str, contents: Contents, reports: Sequence[str]
 ) -> Iterator[Member]:
-    """Leave out sources and reports.
+    """Leave out what the job was given, and its reports.
 
-    A cached source would come back after it was deleted, and a cached report would look like the
-    result of tests that did not run.
+    A cached source or artifact would come back after it was deleted, and a cached report would
+    look like the result of tests that did not run.
     """
     globs = [Glob(pattern) for pattern in reports]
 
-    def is_git(path: str) -> bool:
-        owner, found, _ = f"/{path}".partition("/.git/")
-        return bool(found) and owner[1:] in sources.tree.repositories
-
-    def is_stale(name: str) -> bool:
+    def is_left_out(name: str) -> bool:
         path = posixpath.normpath(f"{folder}/{name}")
-        return (
-            path in sources.tree.entries
-            or is_git(path)
-            or any(glob.matches(path) for glob in globs)
-        )
+        owner, in_git_folder, _ = f"/{path}".partition("/.git/")
+        if in_git_folder and owner[1:] in contents.sources.tree.repositories:
+            return True
+        return path in contents.files or any(glob.matches(path) for glob in globs)
 
     for member in members:
         info = member.info
-        if info.isdir() or not (is_stale(info.name) or (info.islnk() and is_stale(info.linkname))):
+        names = [info.name, info.linkname] if info.islnk() else [info.name]
+        if info.isdir() or not any(map(is_left_out, names)):
             yield member

@@ -48,12 +48,14 @@ class Repository(NamedTuple):
         """The repository whose top is this very folder, as with a submodule."""
         if not (folder / ".git").exists():
             return None
-        found = cls.around(folder)
+        # In a git hook, variables name the outer repository and its index.
+        found = cls.around(folder, GIT_DIR=".git", GIT_WORK_TREE=".")
         return found if found and not found.prefix else None
 
     def output(self, *arguments: str, stdin: bytes = b"", **variables: str) -> bytes | None:
         """What a git command prints when run at the top, or None if it fails."""
         own = {"GIT_DIR": str(self.git_folder), "GIT_WORK_TREE": str(self.top)}
+        own["GIT_INDEX_FILE"] = str(self.git_folder / "index")
         return git.ask(self.top, *arguments, stdin=stdin, env=own | variables)
 
     def line(self, *arguments: str) -> str:
@@ -76,11 +78,12 @@ class Repository(NamedTuple):
 
     def files(self) -> list[str]:
         """What git tracks or would add, named from the project's folder."""
-        names = git.files(self.top / self.prefix)
-        if names is None:
+        options = ("-z", "--cached", "--others", "--exclude-standard")
+        listing = self.output("--literal-pathspecs", "ls-files", *options, "--", self.prefix or ".")
+        if listing is None:
             raise MachineError(f"git cannot list the files of {self.top}; see `git status` there")
         # A file in conflict is listed once for each side, and a nested repository ends in a slash.
-        return sorted({name.rstrip("/") for name in names})
+        return sorted({name.removeprefix(self.prefix).rstrip("/") for name in git.records(listing)})
 
     def committed_files(self, commit: str) -> Iterator[tuple[str, int, str]]:
         """The name, mode and object id of each file of the project in a commit."""
@@ -92,6 +95,36 @@ class Repository(NamedTuple):
             details, _, name = record.partition("\t")
             mode, _, object_id = details.split()
             yield name.removeprefix(self.prefix), int(mode, 8), object_id
+
+    def indexed_files(self) -> Iterator[tuple[str, int, str, bool]]:
+        """As `committed_files`, for the index; and whether a sparse checkout leaves each out."""
+        command = (
+            "--literal-pathspecs",
+            "ls-files",
+            "-t",
+            "--stage",
+            "-z",
+            "--",
+            self.prefix or ".",
+        )
+        for record in git.records(self.output(*command) or b""):
+            details, _, name = record.partition("\t")
+            tag, mode, object_id, _ = details.split()
+            yield name.removeprefix(self.prefix), int(mode, 8), object_id, tag == "S"
+
+    def ids_after_filters(self, names: list[str]) -> list[str]:
+        """The id that `git add` would give each of the project's files. Empty if it would fail."""
+        paths = "".join(f"{quoted(self.prefix + name)}\n" for name in names)
+        found = paths and self.output("hash-object", "--stdin-paths", stdin=os.fsencode(paths))
+        return os.fsdecode(found).split() if found else [""] * len(names)
+
+    def with_filter(self, names: list[str]) -> list[str]:
+        """Those of the project's files that `.gitattributes` gives a filter."""
+        paths = os.fsencode("".join(f"{self.prefix}{name}\0" for name in names))
+        found = paths and self.output("check-attr", "-z", "--stdin", "filter", stdin=paths)
+        values = (found or b"").split(b"\0")[2::3]  # each comes after a path and "filter"
+        pairs = zip(names, values, strict=False)
+        return [name for name, value in pairs if value not in (b"unspecified", b"unset")]
 
     def submodule(self, name: str, commit: str, wanted: str) -> Self | None:
         """The repository of a submodule that `commit` has, if it is here and has commit `wanted`.
@@ -129,3 +162,8 @@ class Repository(NamedTuple):
                     f"git cannot check out commit {commit} of {self.top}; "
                     "see `git fsck`, and that the disk is not full"
                 )
+
+
+def quoted(text: str) -> str:
+    """As git reads a path on standard input, or a value in its settings."""
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

@@ -1,6 +1,7 @@
 """Files as a stream of tar members, so that no tree or file is ever whole in memory."""
 
 import hashlib
+import os
 import posixpath
 import tarfile
 import time
@@ -14,6 +15,7 @@ from ci_matrix.cancellation import Stop
 from ci_matrix.files import atomic_writer
 
 CHUNK = 256 * 1024
+_HOLE = bytes(32 * 1024)
 END = bytes(2 * tarfile.BLOCKSIZE)
 
 
@@ -35,7 +37,8 @@ def folder(name: str, mode: int = 0o755) -> Member:
 
 
 def file(name: str, data: bytes, mode: int = 0o644) -> Member:
-    return Member(header(name, tarfile.REGTYPE, mode, time.time(), len(data)), [data])
+    content = (data[start : start + CHUNK] for start in range(0, len(data), CHUNK))
+    return Member(header(name, tarfile.REGTYPE, mode, time.time(), len(data)), content)
 
 
 def parents(name: str) -> list[str]:
@@ -73,6 +76,25 @@ def under(top: str, members: Iterable[Member]) -> Iterator[Member]:
 
 def chunks(stream: IO[bytes]) -> Iterator[bytes]:
     return iter(partial(stream.read, CHUNK), b"")
+
+
+def hashed(content: Iterable[bytes], hasher: "hashlib._Hash") -> Iterator[bytes]:
+    """The same bytes, which are fed to a hash on their way."""
+    for chunk in content:
+        hasher.update(chunk)
+        yield chunk
+
+
+def write_sparse(stream: IO[bytes], content: Iterable[bytes]) -> None:
+    """Append to a file, leaving holes for long runs of zeros, so that sparse files stay small."""
+    for chunk in content:
+        for start in range(0, len(chunk), len(_HOLE)):
+            piece = chunk[start : start + len(_HOLE)]
+            if piece == _HOLE[: len(piece)]:
+                stream.seek(len(piece), os.SEEK_CUR)
+            else:
+                stream.write(piece)
+    stream.truncate()  # a hole at the end counts for the size too
 
 
 def encode(members: Iterable[Member], owner: tuple[int, int] = (0, 0)) -> Iterator[bytes]:
@@ -126,8 +148,6 @@ def write(path: Path, members: Iterable[Member], stop: Stop) -> str:
     """Write a tar whole or not at all, and give its digest."""
     digest = hashlib.sha256()
     with atomic_writer(path, sync=False) as stream:
-        for chunk in stop.checking(encode(members)):
-            digest.update(chunk)
-            stream.write(chunk)
+        write_sparse(stream, hashed(stop.checking(encode(members)), digest))
         stream.write(END)
     return digest.hexdigest()

@@ -126,13 +126,13 @@ def test_a_filtered_tree_has_only_its_files(project, tmp_path):
 @pytest.fixture
 def reads(project, monkeypatch):
     """The names of the files that are read to hash them."""
-    names, read = [], hashing.HashCache._read
+    names, read = [], hashing._read
 
-    def counting(self, path, *arguments):
+    def counting(path, *arguments):
         names.append(path.rpartition("/")[2])
-        return read(self, path, *arguments)
+        return read(path, *arguments)
 
-    monkeypatch.setattr(hashing.HashCache, "_read", counting)
+    monkeypatch.setattr(hashing, "_read", counting)
     state_folder(project.root)
     return names
 

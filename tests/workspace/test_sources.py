@@ -1,7 +1,12 @@
 """The copy of the working tree, and git in it."""
 
+import subprocess
+
 import pytest
 
+from ci_matrix.cancellation import Stop
+from ci_matrix.workspace.manifest import working_tree
+from ci_matrix.workspace.sources import outside_links, snapshot
 from tests.project import Project
 from tests.workbench import Workbench
 
@@ -133,3 +138,92 @@ def test_edits_during_a_run_do_not_reach_it(host):
     host.write("file", "before\n")
     host.define(a=[f"echo after >{host.root}/file"], b={"after": ["a"], "steps": ["cat file"]})
     assert host.run().ok().printed("b") == ["before"]
+
+
+def store_in_capitals(bench):
+    """A filter like that of LFS: what git stores is not the file, and a job does not get it."""
+    bench.git("config", "filter.capitals.clean", "tr a-z A-Z")
+    bench.git("config", "filter.capitals.smudge", "tr A-Z a-z")
+    bench.write(".gitattributes", "*.big filter=capitals\n*.bat eol=crlf\n*.sh text\n")
+    return bench.write("a.big", "content\n").write("a.bat", b"1\r\n").write("a.sh", "1\n")
+
+
+def test_a_clean_checkout_is_clean_in_the_job(with_git):
+    look = "git diff-index --name-only HEAD; git status --short; echo >kept/x"
+    edit = "echo 2 >a.sh; git diff-index --name-only HEAD"  # the same size, perhaps the same second
+    with_git.define(job={"cache": ["kept"], "steps": [look, edit]}).commit()
+    (with_git.root / "link").symlink_to("a.sh")
+    store_in_capitals(with_git).write("kept/.gitignore", "x").commit()
+    with_git.git("update-index", "--index-version=4", "--split-index")
+    assert with_git.run().ok().printed() == ["a.sh"] and not with_git.record().dirty
+    with_git.write("a.big", "another\n").commit()  # now the cache decides the files' times
+    assert with_git.run().ok().printed() == ["a.sh"] and not with_git.record().dirty
+    with_git.write("a.big", "changed\n")
+    assert with_git.run().ok().printed() == ["a.big", " M a.big", "a.big", "a.sh"]
+
+
+HIDDEN_FROM_STATUS = {
+    "untracked": "git config status.showUntrackedFiles no; echo >new",
+    "sparse": "git sparse-checkout set --sparse-index configs",
+    "assumed unchanged": "git update-index --assume-unchanged a.sh; echo 2 >a.sh",
+    "skipped": "git update-index --skip-worktree a.big; echo other >a.big",
+    "mode": "git config core.fileMode false; chmod +x a.sh",
+    "line endings": r"printf '1\r\n' >a.sh; git add a.sh",
+    "in a submodule": "git config submodule.lib.ignore all; echo 2 >lib/file",
+    "submodule not fetched": "git submodule --quiet deinit lib",
+}
+
+
+@pytest.mark.parametrize("kind", HIDDEN_FROM_STATUS)
+def test_a_run_is_dirty_whatever_git_status_says(host, tmp_path, kind):
+    inner = elsewhere(host, tmp_path / "inner").write("file", "1\n")
+    inner.commit()
+    host.define(job=["git status --short"]).write("other/file", "x").commit()
+    host.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", inner.root, "lib")
+    store_in_capitals(host).commit()
+    assert host.run().ok().printed() == [] and not host.record().dirty
+    subprocess.run(["sh", "-ec", HIDDEN_FROM_STATUS[kind]], cwd=host.root, check=True)
+    assert host.git("status", "--short") == ""
+    host.run().ok()
+    assert host.record().dirty
+
+
+SEEN_BY_A_JOB = {
+    "git add new": "git index",
+    "git add --intent-to-add new": "git index",
+    "git update-index --assume-unchanged file": "git index",
+    "git branch other": "git refs",
+    "git update-ref refs/remotes/origin/main HEAD": "git refs",
+    "git switch --quiet --detach": "git HEAD",
+    "git rev-parse HEAD >.git/shallow": "git history depth",
+    "git remote add origin /nowhere": "git settings",
+    "echo 2 >file": "files",
+    "chmod 600 file": "file permissions",
+    "touch -d @1000 file; git status; git gc --quiet; git update-index --index-version=4": None,
+}
+
+
+@pytest.mark.parametrize("command", SEEN_BY_A_JOB)
+def test_each_thing_that_a_job_can_see_has_its_own_digest(project, tmp_path, command):
+    def parts():
+        return snapshot(working_tree(project.root), tmp_path / "tar", Stop()).parts.items()
+
+    project.write("file", "1\n").commit()
+    project.write("new", "x")
+    before = parts()
+    subprocess.run(["sh", "-ec", command], cwd=project.root, check=True)
+    assert {name for name, _ in before ^ parts()} == {SEEN_BY_A_JOB[command]} - {None}
+
+
+def test_what_links_lead_to_outside_the_tree_has_a_digest(project, tmp_path):
+    outside = Project(tmp_path / "outside").write("folder/a", "1").write("b", "1")
+    (outside.root / "folder/onward").symlink_to("../b")
+    (outside.root / "folder/loop").symlink_to(".")
+    (project.root / "link").symlink_to(outside.root / "folder")
+    (project.root / "dangling").symlink_to(outside.root / "c")
+    tree = working_tree(project.root)
+    digests = [outside_links(tree), outside_links(tree)]
+    for name in ("folder/a", "b", "c"):
+        outside.write(name, "2")
+        digests.append(outside_links(tree))
+    assert digests[0] == digests[1] and len(set(digests)) == 4

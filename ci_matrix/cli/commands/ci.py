@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from ci_matrix import git
 from ci_matrix.cli.display.output import note
 from ci_matrix.cli.options import pass_plan
 from ci_matrix.cli.remote_options import Remote, connect
@@ -60,16 +59,19 @@ def command() -> None:
 
 def _situation(plan: Plan, pipeline: str | None, base: str | None = None) -> Situation:
     event = registry.current_event(os.environ)
-    changed = None  # unknown, so `paths` skips nothing
-    if base and not event.tag:
-        changed = git.changed_between(plan.root, base, "HEAD")
-    return Situation(
+    situation = Situation(
         pipeline=plan.pipeline(pipeline) if pipeline else None,
         provider=event.provider,
         branch=event.branch,
         labels=event.labels,
-        changed=changed,
     )
+    if not base or event.tag:
+        return situation
+
+    from ci_matrix.cli.changes import with_changes
+    from ci_matrix.workspace.changes import changed_between
+
+    return with_changes(situation, plan, changed_between(plan.root, base, "HEAD"))
 
 
 def _planned_jobs(plan: Plan, decisions: Mapping[str, Decision], patterns: list[str]) -> list[str]:

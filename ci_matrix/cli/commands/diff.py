@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from ci_matrix import git
+from ci_matrix.cli.changes import changed_images
 from ci_matrix.cli.cpu_limit import time_limited
 from ci_matrix.cli.display.comparison import as_markdown, as_text
 from ci_matrix.cli.display.output import print_json
@@ -12,6 +12,8 @@ from ci_matrix.files import TextFile, decode, refusal
 from ci_matrix.matrix.compare import compare
 from ci_matrix.matrix.load import MATRIX_FILES, resolve
 from ci_matrix.matrix.plan import Plan
+from ci_matrix.workspace.changes import changed_since
+from ci_matrix.workspace.manifest import commit_tree, read_committed
 
 
 @click.command("diff")
@@ -29,8 +31,8 @@ def command(plan: Plan, revision: str, form: str, markdown: bool, as_json: bool)
       ci-matrix diff HEAD
       ci-matrix diff origin/main --markdown
     """
-    changed = git.changed_since(plan.root, git.known_commit(plan.root, revision)) or ()
-    comparison = compare(_plan_at(plan, revision), plan, changed)
+    changes = changed_since(plan.root, revision)
+    comparison = compare(_plan_at(plan, revision), plan, changed_images(plan, changes))
     if as_json or form == "json":
         print_json(comparison)
     elif markdown or form == "markdown":
@@ -59,14 +61,13 @@ class _CommitFiles:
     """A project's files as they were in a commit."""
 
     def __init__(self, root: Path, revision: str) -> None:
-        self._root = root
-        self._commit = git.known_commit(root, revision)
+        self._tree = commit_tree(root, revision)
 
     def exists(self, name: str) -> bool:
-        return git.ask(self._root, "cat-file", "-e", f"{self._commit}:./{name}") is not None
+        return read_committed(self._tree, name) is not None
 
     def read(self, name: str, lenient: bool = False) -> TextFile:
-        data = git.ask(self._root, "cat-file", "blob", f"{self._commit}:./{name}")
+        data = read_committed(self._tree, name)
         if data is None:
             raise refusal(name, "this is not a file")
         return decode(data, name, lenient)

@@ -22,7 +22,7 @@ from ci_matrix.machines.docker.process import interact
 from ci_matrix.machines.docker.spec import ContainerSpec
 from ci_matrix.machines.machine import LOW_DISK, Output, SandboxInputs, Terminal
 from ci_matrix.matrix.job import Job
-from ci_matrix.workspace import artifacts, tars
+from ci_matrix.workspace import tars
 from ci_matrix.workspace.sources import WORKSPACE
 from ci_matrix.workspace.tars import Member
 
@@ -48,7 +48,9 @@ class ContainerSandbox:
         self._image = image
         self._inputs = inputs
         self._stop = stop
-        self._project = inputs.sources.folder  # if it is not the workspace, that links to it
+        self._project = (
+            inputs.contents.sources.folder
+        )  # if it is not the workspace, that links to it
         self._launcher: Launcher | None = None
         self._account = Account((0, 0), "/root")
         self._env: dict[str, str] = {}
@@ -83,15 +85,16 @@ class ContainerSandbox:
 
     def _workspace_tar(self) -> Iterator[bytes]:
         """Caches, then sources, then artifacts."""
-        owner, sources = self._account.owner, self._inputs.sources.archive
+        owner, contents = self._account.owner, self._inputs.contents
         yield from tars.encode(self._outside_volumes(self._caches()), owner)
-        if owner == (0, 0) and not self._job.docker.volumes:  # the snapshot can go as it is
+        if owner == (0, 0) and contents.has_own_times and not self._job.docker.volumes:
+            sources = contents.sources.archive  # the snapshot can go as it is
             with sources.open("rb") as stream:
                 for left in range(sources.stat().st_size - len(tars.END), 0, -tars.CHUNK):
                     yield stream.read(min(left, tars.CHUNK))
         else:
-            yield from tars.encode(self._outside_volumes(tars.read(sources)), owner)
-        received = tars.under(self._project, artifacts.members(self._inputs.artifacts))
+            yield from tars.encode(self._outside_volumes(contents.source_members()), owner)
+        received = tars.under(self._project, contents.artifact_members())
         yield from tars.encode(self._outside_volumes(received), owner)
 
     def _outside_volumes(self, members: Iterable[Member]) -> Iterator[Member]:
@@ -103,13 +106,14 @@ class ContainerSandbox:
     def _caches(self) -> Iterator[Member]:
         owned_by_user = (f"{self._account.home[1:]}/", f"{self._project}/")
         is_root = self._account.owner[0] == 0
+        caches = self._inputs.contents.caches
         for folder in self._job.cache:
             path = self._locate(folder)[1:]
-            if folder in self._inputs.caches:
+            if folder in caches:
                 for parent in tars.parents(path):
                     if parent.startswith(owned_by_user):  # the engine would give it to root
                         yield tars.folder(parent)
-                yield from tars.under(path, tars.read(self._inputs.caches[folder]))
+                yield from tars.under(path, caches[folder].members())
             elif not is_root and not path.startswith(owned_by_user):
                 yield tars.folder(path)  # the user would have no right to create it
 

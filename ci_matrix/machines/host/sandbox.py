@@ -18,7 +18,7 @@ from ci_matrix.machines.locks import locked
 from ci_matrix.machines.machine import LOW_DISK, Output, SandboxInputs, Terminal
 from ci_matrix.matrix.job import Gpu, Job
 from ci_matrix.records.log import JobLog
-from ci_matrix.workspace import artifacts, disk, tars
+from ci_matrix.workspace import disk, tars
 from ci_matrix.workspace.tars import Member
 
 # Set in git hooks. They would lead a step's git back to the real repository.
@@ -41,7 +41,7 @@ class HostSandbox:
     """`top` is the folder that holds the workspace and the step scripts."""
 
     def __init__(self, job: Job, top: Path, inputs: SandboxInputs, stop: Stop) -> None:
-        self.workspace = (top / inputs.sources.folder).as_posix()
+        self.workspace = (top / inputs.contents.sources.folder).as_posix()
         self.scripts = (top / step_scripts.FOLDER).as_posix()
         self._job = job
         self._top = top
@@ -64,11 +64,11 @@ class HostSandbox:
         disk.unpack(members, Path(self.scripts), stop)
 
     def _fill_workspace(self) -> None:
-        inputs, stop = self._inputs, self._stop
-        for folder, archive in inputs.caches.items():
-            disk.unpack(tars.read(archive), self._locate(folder), stop)
-        disk.unpack(tars.read(inputs.sources.archive), self._top, stop)
-        disk.unpack(artifacts.members(inputs.artifacts), Path(self.workspace), stop)
+        contents, stop = self._inputs.contents, self._stop
+        for folder, cache in contents.caches.items():
+            disk.unpack(cache.members(), self._locate(folder), stop)
+        disk.unpack(contents.source_members(), self._top, stop)
+        disk.unpack(contents.artifact_members(), Path(self.workspace), stop)
 
     def _environment(self) -> dict[str, str]:
         env = {name: value for name, value in os.environ.items() if name not in _GIT_VARIABLES}

@@ -1,0 +1,246 @@
+"""The files that a job starts with, dated so that an incremental build comes out right.
+
+Build tools compare mtimes, and a checkout's say little: a file saved during a run, or moved back
+from elsewhere, is older than a cached output that was built from something else. So a cache records
+the content and mtime of each file that its job was given. A file with the same content gets that
+mtime again, even in a fresh checkout, and any other is made newer than everything in the cache.
+
+The cache's own mtimes are never changed, because tools such as ninja keep copies of them.
+"""
+
+import hashlib
+import posixpath
+import stat
+import time
+from array import array
+from bisect import bisect_left
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ci_matrix.cancellation import Stop
+from ci_matrix.workspace import artifacts, caches, disk, git_index, tars
+from ci_matrix.workspace.caches import Cache, DamagedCacheError, Record
+from ci_matrix.workspace.manifest import Entry
+from ci_matrix.workspace.sources import Sources, wait_until_past
+from ci_matrix.workspace.tars import Member
+
+_CLOCK_TOLERANCE = 60  # seconds by which an engine's clock may be ahead of ours
+
+
+class Contents:
+    """Caches, sources and artifacts, which are unpacked in that order, so later ones win.
+
+    `archives` has the stored cache of each folder, which need not exist yet. `lasting` has folders
+    on this machine that keep their own content between runs, each with a file for its record.
+    `settings` is a digest of how the job builds; when it changes, every source counts as changed.
+    """
+
+    def __init__(
+        self,
+        sources: Sources,
+        needs: Mapping[str, Path],
+        archives: Mapping[str, Path],
+        lasting: Mapping[Path, Path],
+        settings: str,
+        stop: Stop,
+    ) -> None:
+        self.sources = sources
+        self.caches: dict[str, Cache] = {}  # those to restore, by folder
+        self.notes: list[str] = []
+        self._needs, self._settings, self._stop = needs, settings, stop
+        self._received = _artifact_entries(needs, stop) if archives or lasting else {}
+        self.files = ChainMap(self._received, sources.tree.entries)
+        self._times = _Times(self.files if archives or lasting else {})
+        for folder, archive in archives.items():
+            self._consider_cache(folder, archive)
+        existing = [path for path in lasting if path.exists()]
+        for path in existing:
+            self._consider_lasting(lasting[path])
+        self.has_own_times = not (self.caches or existing)  # those of the snapshot
+        if self._times.has_changes:
+            self._times.newest = max([self._times.newest, *map(disk.newest, existing)])
+            # No source may be in the future; for git, a converted one must be a second old.
+            wait_until_past(self._times.newest + bool(sources.converted), stop)
+        # Steps write to a lasting folder directly, so its record must be there before they start.
+        for record_file in lasting.values():
+            record = Record.of("", self._dated(sources.tree.entries))
+            caches.write(record_file, [], record, stop)
+
+    def record(self) -> Record:
+        """What to store with a cache that this job leaves."""
+        return Record.of(self._settings, self._dated(self.files))
+
+    def source_members(self) -> Iterator[Member]:
+        members = tars.read(self.sources.archive)
+        if self.has_own_times:
+            yield from members
+            return
+        indexes = {f"{self.sources.git_folder(f)}/index": f for f in self.sources.tree.repositories}
+        for info, content in members:
+            if info.name in indexes:
+                index = self._dated_index(indexes[info.name], b"".join(content))
+                yield tars.file(info.name, index)
+                continue
+            name = info.name.removeprefix(f"{self.sources.folder}/")
+            if info.isdir() and self._times.has_changes:  # a rule may depend on a folder
+                info.mtime = max(info.mtime, self._times.newest + 1)
+            elif name in self.files and not info.isdir():
+                info.mtime = self._mtime(name)
+            yield Member(info, content)
+
+    def artifact_members(self) -> Iterator[Member]:
+        for member in artifacts.members(self._needs):
+            if member.info.name in self._received:
+                member.info.mtime = self._mtime(member.info.name)
+            yield member
+
+    def _mtime(self, name: str) -> int:
+        own = self.files[name].mtime
+        if self.has_own_times:
+            return own
+        earlier = self._times.earlier(name)
+        if earlier is None:
+            return max(own, self._times.newest + 1)
+        # An artifact was built from the sources, and must not become older than they are.
+        return max(own, earlier) if name in self._received else earlier
+
+    def _dated(self, files: Mapping[str, Entry]) -> Iterator[tuple[str, Entry]]:
+        for name, entry in files.items():
+            yield name, replace(entry, mtime=self._mtime(name))
+
+    def _dated_index(self, folder: str, index: bytes) -> bytes:
+        tree = self.sources.tree
+
+        def stat_of(staged: git_index.IndexEntry) -> tuple[int, int]:
+            name = tree.path_of(folder, staged.name)
+            if not staged.mtime or name in self._received:
+                return 0, 0
+            return self._mtime(name), staged.size
+
+        return git_index.with_stats(index, tree.repositories[folder].algorithm, stat_of)
+
+    def _consider_cache(self, folder: str, archive: Path) -> None:
+        try:
+            cache = Cache(archive, self._stop)
+        except FileNotFoundError:
+            return
+        except DamagedCacheError:
+            self.notes.append(f"the cache {archive} is damaged, so the job starts without it")
+            return
+        found = _Times(self.files, self._times.names)
+        deleted = found.compare(cache.record, self._settings)
+        if found.has_changes:
+            obstacle = self._obstacle(folder, cache, deleted)
+            if obstacle:
+                self.notes.append(f"the job starts without its cache of {folder}: {obstacle}")
+                return
+        found.newest = max(found.newest, cache.newest)
+        self._times.add(found)
+        self.caches[folder] = cache
+
+    def _obstacle(self, folder: str, cache: Cache, deleted: list[str]) -> str:
+        """Why newer sources would not be enough to make a build bring this cache up to date."""
+        if cache.newest > time.time() + _CLOCK_TOLERANCE:
+            # Sources that were newer still would make ninja regenerate its files without end.
+            return "sources have changed, and it has files that are dated in the future"
+        deleted = [
+            name for name in deleted if not name.startswith(posixpath.normpath(folder) + "/")
+        ]
+        if not deleted:
+            return ""
+        # make takes `a.o` for up to date when there is no `a.c` to build it from.
+        by_stem = {_stem(name): name for name in deleted}
+        for info in cache.headers():
+            if _stem(info.name) in by_stem:
+                return f"{by_stem[_stem(info.name)]} is gone, and {info.name} may be built from it"
+        # It does the same with a target whose prerequisites, such as `src/*.c`, are now none.
+        remaining = {_kind(name) for name in self.files}
+        for name in deleted:
+            if posixpath.splitext(name)[1] and _kind(name) not in remaining:
+                return f"{name} is gone, and was the last of {_kind(name)}"
+        return ""
+
+    def _consider_lasting(self, record_file: Path) -> None:
+        record = None
+        with suppress(FileNotFoundError, DamagedCacheError):
+            record = Cache(record_file, self._stop).record
+        # Jobs share such a folder, so its record has neither one job's settings nor its artifacts.
+        found = _Times(self.files, self._times.names)
+        found.compare(record, "")
+        self._times.add(found)
+
+
+class _Times:
+    """Which files are as some caches knew them, and the mtimes that they had then.
+
+    It is kept in an array, since every running job has one and a tree may have 200,000 files.
+    """
+
+    _CHANGED = 2**62  # above any time, so that it wins when caches disagree
+
+    def __init__(self, files: Mapping[str, Entry], names: list[str] | None = None) -> None:
+        self._files = files
+        self.names = sorted(files) if names is None else names
+        self._earlier = array("q", [-self._CHANGED]) * len(self.names)
+        self.has_changes = False
+        self.newest = 0  # the latest mtime in the caches or their records
+
+    def compare(self, record: Record | None, settings: str) -> list[str]:
+        """Compare the files with one cache's record, and return those that are gone."""
+        all_changed = array("q", [self._CHANGED]) * len(self.names)
+        self._earlier = all_changed[:]
+        earlier_settings, earlier_files = record.read() if record else ("", iter(()))
+        deleted = []
+        for name, entry in earlier_files:
+            self.newest = max(self.newest, entry.mtime)
+            if name not in self._files:
+                deleted.append(name)
+            elif entry.same_content(self._files[name]):
+                self._earlier[bisect_left(self.names, name)] = entry.mtime
+        changed = (n for n, t in zip(self.names, self._earlier, strict=True) if t == self._CHANGED)
+        # Tools look through a link at its target's mtime, and a deleted file has none. So neither
+        # change can be shown to them, except by making everything new.
+        has_new_link = any(stat.S_ISLNK(self._files[name].mode) for name in changed)
+        if deleted or has_new_link or earlier_settings != settings:
+            self._earlier = all_changed
+        self.has_changes = bool(deleted) or self._CHANGED in self._earlier
+        return deleted
+
+    def add(self, other: "_Times") -> None:
+        self._earlier = array("q", map(max, self._earlier, other._earlier))
+        self.has_changes |= other.has_changes
+        self.newest = max(self.newest, other.newest)
+
+    def earlier(self, name: str) -> int | None:
+        """None if the file has changed for any of the caches, or if there are none."""
+        found = self._earlier[bisect_left(self.names, name)]
+        return None if abs(found) == self._CHANGED else found
+
+
+def _artifact_entries(needs: Mapping[str, Path], stop: Stop) -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    for info, content in stop.checking(artifacts.members(needs)):
+        if info.islnk():
+            entries[info.name] = entries[posixpath.normpath(info.linkname)]
+        elif not info.isdir():
+            digest = hashlib.sha256(ascii(info.linkname).encode())
+            for chunk in stop.checking(content):
+                digest.update(chunk)
+            mode = info.mode | (stat.S_IFLNK if info.issym() else stat.S_IFREG)
+            entries[info.name] = Entry(mode, digest.hexdigest(), info.size, int(info.mtime))
+    return entries
+
+
+def _stem(path: str) -> str:
+    """What `src/a.c` has in common with `a.o`, `a.c.o` and `a.cpython-311.pyc`."""
+    name = posixpath.basename(path)
+    return name.partition(".")[0] or name
+
+
+def _kind(path: str) -> str:
+    """The pattern for files like this one in its folder, as in `src/*.c`."""
+    return posixpath.join(posixpath.dirname(path), "*" + posixpath.splitext(path)[1])
