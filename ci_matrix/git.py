@@ -9,7 +9,7 @@ from pathlib import Path
 from ci_matrix.errors import UsageError
 
 
-def ask(
+def output(
     folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
 ) -> bytes | None:
     """What git prints, or None if it fails or is not installed. `env` adds variables."""
@@ -27,32 +27,34 @@ def ask(
     return done.stdout if done.returncode == 0 else None
 
 
-def ask_line(folder: Path, *arguments: str) -> str:
-    return os.fsdecode(ask(folder, *arguments) or b"").strip()
+def line(folder: Path, *arguments: str) -> str:
+    """What git prints, without the line end. Empty if it fails."""
+    return os.fsdecode(output(folder, *arguments) or b"").strip()
 
 
-def ask_paths(folder: Path, command: str, *arguments: str) -> list[str] | None:
-    output = ask(folder, command, "-z", *arguments)
-    return None if output is None else list(records(output))
+def paths(folder: Path, command: str, *arguments: str) -> list[str] | None:
+    """The paths that a command lists, or None if it fails."""
+    printed = output(folder, command, "-z", *arguments)
+    return None if printed is None else list(records(printed))
 
 
-def records(output: bytes) -> Iterator[str]:
+def records(printed: bytes) -> Iterator[str]:
     """The parts of what a command printed with `-z`, one at a time, since there may be many."""
-    return (os.fsdecode(match[0]) for match in re.finditer(rb"[^\0]+", output))
+    return (os.fsdecode(match[0]) for match in re.finditer(rb"[^\0]+", printed))
 
 
 def files(folder: Path) -> list[str] | None:
     """What git tracks or would add, under the folder and named from it."""
-    return ask_paths(folder, "ls-files", "--cached", "--others", "--exclude-standard")
+    return paths(folder, "ls-files", "--cached", "--others", "--exclude-standard")
 
 
 def branch(folder: Path) -> str:
-    return ask_line(folder, "branch", "--show-current")
+    return line(folder, "branch", "--show-current")
 
 
 def commit(folder: Path, revision: str = "HEAD") -> str:
     """The revision's full hash, or "" if there is no such commit."""
-    return ask_line(folder, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    return line(folder, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
 
 
 def known_commit(folder: Path, revision: str) -> str:
@@ -65,5 +67,5 @@ def known_commit(folder: Path, revision: str) -> str:
 def diff(folder: Path, *commits: str) -> str | None:
     """A unified diff of the folder, in the usual form whatever git is configured to print."""
     options = ["--no-color", "--no-ext-diff", "--no-textconv", "--find-renames", "--relative"]
-    output = ask(folder, "diff", *options, "--unified=0", "--dst-prefix=b/", *commits, "--")
-    return None if output is None else output.decode(errors="replace")
+    printed = output(folder, "diff", *options, "--unified=0", "--dst-prefix=b/", *commits, "--")
+    return None if printed is None else printed.decode(errors="replace")

@@ -139,6 +139,6 @@ def _path_in_checkout(root: Path, path: Path) -> str:
     relative = path.relative_to(root).as_posix()
     if relative == ".":
         return relative
-    if git.ask(root, "check-ignore", "--", relative):
+    if git.output(root, "check-ignore", "--", relative):
         return ""
     return f"./{relative}"

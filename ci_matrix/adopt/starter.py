@@ -148,7 +148,7 @@ def _source_files(root: Path) -> Iterator[str]:
 
 
 def _main_branch(root: Path) -> str:
-    remote_default = git.ask_line(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")
+    remote_default = git.line(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")
     if remote_default:
         return remote_default.removeprefix("origin/")
     for name in ("main", "master"):

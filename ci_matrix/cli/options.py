@@ -144,5 +144,5 @@ def _situation(
     from ci_matrix.workspace.changes import changed_since
 
     base = git.known_commit(plan.root, since)
-    fork = git.ask_line(plan.root, "merge-base", base, "HEAD") or base
+    fork = git.line(plan.root, "merge-base", base, "HEAD") or base
     return with_changes(situation, plan, changed_since(plan.root, fork))

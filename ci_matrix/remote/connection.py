@@ -44,7 +44,7 @@ class Connection:
     def git_remote(self) -> GitRemote:
         """`upstream` comes first, since a fork's pull requests live there."""
         for name in ("upstream", "origin"):
-            url = git.ask_line(self.plan.root, "remote", "get-url", name)
+            url = git.line(self.plan.root, "remote", "get-url", name)
             found = _REMOTE_URL.fullmatch(url)
             if found:
                 return GitRemote(name, found["host"].lower().removeprefix("ssh."), found["name"])

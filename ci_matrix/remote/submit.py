@@ -55,7 +55,7 @@ def unpushed(root: Path, remote: str, branch: str) -> Iterator[str]:
     pushed = git.commit(root, f"refs/remotes/{remote}/{branch}")
     if remote and pushed != git.commit(root):
         yield f"{branch} here is not {remote}/{branch}, which is what runs; push it first"
-    if git.ask_line(root, "status", "--porcelain", "--untracked-files=no"):
+    if git.line(root, "status", "--porcelain", "--untracked-files=no"):
         yield "uncommitted changes are not tested"
 
 

@@ -60,7 +60,7 @@ class Revision:
     def bases(self, merged: bool) -> list[Commit]:
         """Where it left trunk; or its parent, if it is on trunk."""
         trunks = (f"refs/remotes/{self._remote}/{name}" for name in ("HEAD", "main", "master"))
-        forks = (git.ask_line(self._root, "merge-base", trunk, self.head.sha) for trunk in trunks)
+        forks = (git.line(self._root, "merge-base", trunk, self.head.sha) for trunk in trunks)
         fork = next(filter(None, forks), self.head.sha)
         if fork != self.head.sha:
             return [Commit(fork)]
@@ -68,7 +68,7 @@ class Revision:
 
     def ancestors(self, sha: str, count: int) -> list[str]:
         limits = ("--first-parent", "--skip=1", f"--max-count={count}")
-        return git.ask_line(self._root, "rev-list", *limits, sha, "--").split()
+        return git.line(self._root, "rev-list", *limits, sha, "--").split()
 
     def diff(self) -> bytes | None:
         bases = self.bases(merged=False)
@@ -76,4 +76,4 @@ class Revision:
             return None
         # These override any git config that would change the format.
         plain = ("--no-color", "--no-ext-diff", "--src-prefix=a/", "--dst-prefix=b/")
-        return git.ask(self._root, "diff", *plain, bases[0].sha, self.head.sha, "--")
+        return git.output(self._root, "diff", *plain, bases[0].sha, self.head.sha, "--")

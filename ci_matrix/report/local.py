@@ -54,7 +54,7 @@ def local_evidence(root: Path, plan: Plan | None, head: RunRecord, base: str = "
 
 
 def _merge_base(root: Path, head: RunRecord, *commits: str) -> str:
-    return git.ask_line(root, "merge-base", "--end-of-options", head.commit, *commits)
+    return git.line(root, "merge-base", "--end-of-options", head.commit, *commits)
 
 
 def _trunk_merge_base(root: Path, head: RunRecord) -> str:
@@ -69,7 +69,7 @@ def _on_trunk(root: Path, head: RunRecord, runs: Sequence[RunRecord]) -> list[Ru
     merge_base = _trunk_merge_base(root, head)
     if not merge_base:
         return []
-    commits = git.ask_line(root, "rev-list", "--first-parent", f"-n{MAX_COMMITS}", merge_base)
+    commits = git.line(root, "rev-list", "--first-parent", f"-n{MAX_COMMITS}", merge_base)
     for commit in commits.split():
         found = [run for run in runs if run.commit == commit]
         if found:

@@ -111,13 +111,13 @@ def _disk(folder: Path, remedy: str) -> Finding:
 
 
 def _git(root: Path) -> Finding:
-    version = git.ask_line(root, "--version").removeprefix("git version ")
+    version = git.line(root, "--version").removeprefix("git version ")
     if not version:
         return Finding(Health.NOTE, "git", "not installed, so jobs get no history", "Install git.")
-    if git.ask(root, "rev-parse", "--git-dir") is None:
+    if git.output(root, "rev-parse", "--git-dir") is None:
         remedy = "Run `git init`; or, if there is a repository, `git status` says what is wrong."
         return Finding(Health.NOTE, "git", f"{version} finds no repository here", remedy)
-    states = git.ask_line(root, "submodule", "status", "--recursive").splitlines()
+    states = git.line(root, "submodule", "status", "--recursive").splitlines()
     missing = [line.split()[1] for line in states if line.startswith("-")]
     if missing:
         remedy = "Run `git submodule update --init --recursive`."

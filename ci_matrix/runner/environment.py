@@ -25,7 +25,7 @@ def local_origin(plan: Plan, situation: Situation) -> Origin:
     branch = situation.branch or git.branch(plan.root)
     tag = ""
     if sha and not branch:
-        tag = git.ask_line(plan.root, "tag", "--points-at", "HEAD").partition("\n")[0]
+        tag = git.line(plan.root, "tag", "--points-at", "HEAD").partition("\n")[0]
     pipeline = situation.pipeline.name if situation.pipeline else ""
     return Origin(pipeline=pipeline, branch=branch, tag=tag, sha=sha)
 

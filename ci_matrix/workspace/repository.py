@@ -34,7 +34,7 @@ class Repository(NamedTuple):
     def around(cls, folder: Path, **variables: str) -> Self | None:
         """The repository that a folder is in."""
         paths = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-prefix")
-        answer = git.ask(folder, "rev-parse", *paths, "--show-object-format", env=variables)
+        answer = git.output(folder, "rev-parse", *paths, "--show-object-format", env=variables)
         if answer is None:
             return None
         top, own, common, prefix, algorithm = os.fsdecode(answer).split("\n")[:5]
@@ -56,7 +56,7 @@ class Repository(NamedTuple):
         """What a git command prints when run at the top, or None if it fails."""
         own = {"GIT_DIR": str(self.git_folder), "GIT_WORK_TREE": str(self.top)}
         own["GIT_INDEX_FILE"] = str(self.git_folder / "index")
-        return git.ask(self.top, *arguments, stdin=stdin, env=own | variables)
+        return git.output(self.top, *arguments, stdin=stdin, env=own | variables)
 
     def line(self, *arguments: str) -> str:
         return os.fsdecode(self.output(*arguments) or b"").strip()

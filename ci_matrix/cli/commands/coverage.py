@@ -56,8 +56,8 @@ def command(
     """
     here, _ = project_location()
     # From the repository's top, so that a run in `build/` does not see an empty change.
-    root = Path(git.ask_line(here, "rev-parse", "--show-toplevel") or here)
-    start = git.ask_line(here, "rev-parse", "--show-prefix")
+    root = Path(git.line(here, "rev-parse", "--show-toplevel") or here)
+    start = git.line(here, "rev-parse", "--show-prefix")
     patch = _patch(root, changed_since, diff and here / diff, needed=patch_fail_under is not None)
     problems: list[Problem] = []
     head = read_reports((here / path for path in reports), root, problems, start)

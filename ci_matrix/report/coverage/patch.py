@@ -52,10 +52,10 @@ def patch_in(path: Path) -> Patch:
 def patch_since(root: Path, revision: str) -> Patch:
     """From where the branch left that revision to the working tree, new files included."""
     base = git.known_commit(root, revision)
-    diff = git.diff(root, git.ask_line(root, "merge-base", base, "HEAD") or base)
+    diff = git.diff(root, git.line(root, "merge-base", base, "HEAD") or base)
     if diff is None:
         raise MachineError(f"git cannot compare with {revision}; fetch more of the history")
-    untracked = git.ask_paths(root, "ls-files", "--others", "--exclude-standard") or []
+    untracked = git.paths(root, "ls-files", "--others", "--exclude-standard") or []
     return {**added_lines(diff), **dict.fromkeys(untracked, _EVERY_LINE)}
 
 
