@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ci_matrix.providers.provider import Event, LogFormat, Provider, Rendering
-from ci_matrix.text import printable
 
 if TYPE_CHECKING:
     from ci_matrix.adopt.model import Importer
@@ -31,13 +29,9 @@ class GitHub(Provider):
     def read_event(self, environment: Mapping[str, str]) -> Event | None:
         if not environment.get("GITHUB_ACTIONS"):
             return None
-        kind, _, ref = environment.get("GITHUB_REF", "").removeprefix("refs/").partition("/")
-        branch = environment.get("GITHUB_HEAD_REF", "")  # set only for a pull request
-        if kind == "tags":
-            return Event(self.name, branch, tag=ref)
-        if kind == "heads":
-            return Event(self.name, branch or ref)
-        return Event(self.name, branch)
+        from ci_matrix.providers.github.environment import read_event
+
+        return read_event(environment)
 
     def client(self, connection: Connection) -> Client:
         from ci_matrix.providers.github.api.client import ActionsClient
@@ -57,6 +51,8 @@ class GitHub(Provider):
         return text.replace("${{", "${{ '${{' }}")
 
     def log_format(self) -> LogFormat:
+        from ci_matrix.providers.github.log import GitHubLog
+
         return GitHubLog()
 
     def download_outputs(self, needs: Sequence[str]) -> dict[str, str]:
@@ -69,36 +65,6 @@ class GitHub(Provider):
         elif names:
             outputs["download-pattern"] = "{" + ",".join(names) + "}"
         return outputs
-
-
-class GitHubLog(LogFormat):
-    """Folds each step, and annotates a failure.
-
-    GitHub obeys workflow commands in whatever a job prints. So we turn them off with a random
-    token, which the job does not know, and on again only for each command of ours.
-    """
-
-    def __init__(self) -> None:
-        self._token = os.urandom(16).hex()
-
-    def start(self) -> str:
-        return f"::stop-commands::{self._token}\n"
-
-    def step_started(self, title: str) -> str:
-        return self._command("group", title)
-
-    def step_ended(self) -> str:
-        return self._command("endgroup")
-
-    def annotation(self, text: str, is_error: bool) -> str:
-        return self._command("error" if is_error else "warning", text)
-
-    def end(self) -> str:
-        return f"::{self._token}::\n"
-
-    def _command(self, name: str, text: str = "") -> str:
-        escaped = printable(text, 1000).replace("%", "%25")
-        return f"{self.end()}::{name}::{escaped}\n{self.start()}"
 
 
 PROVIDER = GitHub()

@@ -1,0 +1,36 @@
+"""GitHub's markup in the log of a job."""
+
+import os
+
+from ci_matrix.providers.provider import LogFormat
+from ci_matrix.text import printable
+
+
+class GitHubLog(LogFormat):
+    """Folds each step, and annotates a failure.
+
+    GitHub obeys workflow commands in whatever a job prints. So we turn them off with a random
+    token, which the job does not know, and on again only for each command of ours.
+    """
+
+    def __init__(self) -> None:
+        self._token = os.urandom(16).hex()
+
+    def start(self) -> str:
+        return f"::stop-commands::{self._token}\n"
+
+    def step_started(self, title: str) -> str:
+        return self._command("group", title)
+
+    def step_ended(self) -> str:
+        return self._command("endgroup")
+
+    def annotation(self, text: str, is_error: bool) -> str:
+        return self._command("error" if is_error else "warning", text)
+
+    def end(self) -> str:
+        return f"::{self._token}::\n"
+
+    def _command(self, name: str, text: str = "") -> str:
+        escaped = printable(text, 1000).replace("%", "%25")
+        return f"{self.end()}::{name}::{escaped}\n{self.start()}"
