@@ -23,18 +23,27 @@ commands:
             CI_MATRIX_INSTALL: "."
           command: |
             : "${CI_MATRIX_INSTALL:?set install in the matrix, or this variable in the CI settings}"
-            for python in python3 python3.{14,13,12,11} python "${RUNNER_TOOL_CACHE:-/opt}"/Python/3.*/*/python ""; do
+            others=("${RUNNER_TOOL_CACHE:-/opt}"/Python/3.*/*/{,bin/}python "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.*/bin/python)
+            for python in python3 python3.{14,13,12,11} python "${others[@]}" ""; do
               "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2> /dev/null && break
             done
             : "${python:?ci-matrix needs Python 3.11 or later on this runner}"
-            tool=$(mktemp -d "${RUNNER_TEMP:-${TMPDIR:-/tmp}}/ci-matrix.XXXXXX")
-            "$python" -m venv "$tool"
-            bin=$tool/bin
-            [ -d "$bin" ] || bin=$tool/Scripts
-            "$bin/python" -m pip install --quiet --disable-pip-version-check "$CI_MATRIX_INSTALL"
-            # Only the command goes on PATH, so that a job's own python is not hidden.
-            mkdir "$tool/path"
-            cp "$bin"/ci-matrix* "$tool/path"
+            new_folder() { mktemp -d "${RUNNER_TEMP:-${TMPDIR:-/tmp}}/ci-matrix.XXXXXX"; }
+            # Only the command goes on PATH, in $tool/path, so that a job's own python is not hidden.
+            unpack() { # the copy that the plan job packed, unless it has changed since
+              digest=$("$python" -I -c 'import hashlib, sys; print(hashlib.sha256(sys.stdin.buffer.read()).hexdigest())' < "$1")
+              [ "$digest" = "${CI_MATRIX_BUNDLE_SHA256-$digest}" ] && tool=$(new_folder) && "$python" -I "$1" "$tool"
+            }
+            if ! { [ -f "${CI_MATRIX_BUNDLE:-}" ] && unpack "$CI_MATRIX_BUNDLE"; }; then
+              echo "Installing ci-matrix with pip."
+              tool=$(new_folder)
+              "$python" -m venv "$tool"
+              bin=$tool/bin
+              [ -d "$bin" ] || bin=$tool/Scripts
+              "$bin/python" -m pip install --quiet --disable-pip-version-check "$CI_MATRIX_INSTALL"
+              mkdir "$tool/path"
+              cp "$bin"/ci-matrix* "$tool/path"
+            fi
             printf 'export PATH=%q:"$PATH"\n' "$tool/path" >> "$BASH_ENV"
 
 jobs:

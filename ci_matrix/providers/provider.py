@@ -24,6 +24,7 @@ class Folders(NamedTuple):
 
     artifacts: str = f"{STATE_FOLDER}/ci/artifacts"  # JOB.tar, both coming in and going out
     cache: str = f"{STATE_FOLDER}/ci/cache"
+    bundle: str = f"{STATE_FOLDER}/ci/bundle"  # ci-matrix.zip, from the plan job to the others
     results: str = f"{STATE_FOLDER}/ci/results"  # the record, logs, junit/ and coverage/
 
 

@@ -58,6 +58,8 @@ class Templates:
         self._environment.globals = {
             "command": command_line(plan),
             "install": plan.install,
+            # A project's own install script would not use the bundle, so none is made for it.
+            "bundled": "install.sh.j2" not in self._overrides,
             "folders": FOLDERS,
         }
 

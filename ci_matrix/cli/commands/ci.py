@@ -150,6 +150,15 @@ def plan_command(
     _print_outputs({"jobs": f"|{'|'.join(planned)}|", "required": required})
 
 
+@command.command("pack")
+@click.argument("path", metavar="FILE", type=click.Path(dir_okay=False, path_type=Path))
+def pack_command(path: Path) -> None:
+    """Pack this tool into one file for the other jobs, and print its SHA-256."""
+    from ci_matrix.providers.bundle import pack
+
+    _print_outputs({"bundle": pack(path)})
+
+
 @command.command("run", cls=JobCommand)
 @click.argument("name", metavar="JOB")
 @pass_plan

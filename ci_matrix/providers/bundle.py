@@ -1,0 +1,90 @@
+"""This tool and its dependencies as one file, which the plan job hands to every other job.
+
+Unpacking it takes a fraction of the time of making a virtual environment and running pip. The
+file is a zip that Python can run: `bundle_installer.py` is its `__main__.py`.
+"""
+
+import hashlib
+import json
+import marshal
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import metadata
+from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
+from importlib.util import MAGIC_NUMBER
+from pathlib import Path, PurePosixPath
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import ci_matrix
+from ci_matrix.files import TEMPLATES, atomic_writer
+from ci_matrix.providers import bundle_installer
+from ci_matrix.providers.bundle_installer import CONTENTS, PACKAGES
+
+# Flags of a .pyc that Python uses without comparing it with its source, whose time a zip loses.
+_UNCHECKED_PYC = MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)
+_EXTENSIONS = (EXTENSION_SUFFIXES[0], ".abi3.so")
+
+
+def pack(path: Path) -> str:
+    """Write the bundle, and return its SHA-256."""
+    files = dict(_own_files())
+    compiled: dict[str, list[str]] = {}  # the extension modules of each requirement that has any
+    for distribution in _distributions():
+        for name, source in _files_of(distribution):
+            files.setdefault(name, source)
+            if name.endswith(_EXTENSIONS):
+                requirement = f"{distribution.name}=={distribution.version}"
+                module = name.partition(".")[0].replace("/", ".")
+                compiled.setdefault(requirement, []).append(module)
+
+    with (
+        atomic_writer(path, sync=False) as stream,
+        ZipFile(stream, "w", ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as bundle,
+    ):
+        bundle.write(bundle_installer.__file__, "__main__.py")
+        bundle.writestr(CONTENTS, json.dumps({"system": sys.platform, "compiled": compiled}))
+        for name, source in files.items():
+            bundle.write(source, f"{PACKAGES}/{name}")
+            if name.endswith(".py"):
+                _add_bytecode(bundle, f"{PACKAGES}/{name}", source)
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _own_files() -> Iterator[tuple[str, Path]]:
+    """From the folders, since an editable install lists none of them."""
+    package = Path(ci_matrix.__file__).parent
+    for folder, name in ((package, "ci_matrix"), (TEMPLATES, "ci_matrix/templates")):
+        for path in sorted(folder.rglob("*")):
+            if path.is_file() and "__pycache__" not in path.parts:
+                yield f"{name}/{path.relative_to(folder).as_posix()}", path
+
+
+def _distributions() -> list[metadata.Distribution]:
+    """Ours, and all that it requires. One that is not installed is for another system."""
+    names, found = ["ci-matrix"], []
+    for name in names:
+        with suppress(metadata.PackageNotFoundError):
+            found.append(metadata.distribution(name))
+            for requirement in found[-1].requires or ():
+                required = re.split(r"[^\w.-]", requirement)[0].lower().replace("_", "-")
+                if not re.search(r"\bextra\b", requirement) and required not in names:
+                    names.append(required)
+    return found
+
+
+def _files_of(distribution: metadata.Distribution) -> Iterator[tuple[str, Path]]:
+    for file in distribution.files or ():
+        path = Path(file.locate())
+        is_script = file.parts[0] == ".."
+        if not is_script and file.suffix not in (".pyc", ".pth") and path.is_file():
+            yield file.as_posix(), path
+
+
+def _add_bytecode(bundle: ZipFile, name: str, source: Path) -> None:
+    """Without it, each job would spend seconds on compiling what it imports."""
+    path = PurePosixPath(name)
+    code = SourceFileLoader(path.stem, str(source)).get_code(path.stem)
+    cached = path.parent / "__pycache__" / f"{path.stem}.{sys.implementation.cache_tag}.pyc"
+    bundle.writestr(str(cached), _UNCHECKED_PYC + marshal.dumps(code))
