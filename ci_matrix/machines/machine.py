@@ -1,7 +1,7 @@
 """What the runner asks of a machine, and of the sandbox in which one try of a job runs."""
 
 import platform
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -60,6 +60,9 @@ class Sandbox(Protocol):
 
     def read(self, path: str) -> Iterator[Member]:
         """The path, named ".", and all below it. It is absolute, or from ~ or the workspace."""
+
+    def written_files(self) -> Iterable[str]:
+        """The workspace's files, by their paths in it, that were written after it was filled."""
 
     def close(self) -> None: ...
 

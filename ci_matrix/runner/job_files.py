@@ -37,6 +37,8 @@ class JobFiles:
         """Store each `cache` folder. If this is not called, the earlier caches stay valid."""
         contents = self._contents
         assert contents, "the sandbox was filled with them"
+        if self._job.cache:
+            contents.mark_written(sandbox.written_files())
         reports = (*self._job.junit, *self._job.coverage)
         for folder, archive in self._cache_archives().items():
             if not outputs.keep_cache(sandbox, folder, archive, contents, reports, self._run.stop):

@@ -15,7 +15,7 @@ import time
 from array import array
 from bisect import bisect_left
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -52,6 +52,8 @@ class Contents:
         self.caches: dict[str, Cache] = {}  # those to restore, by folder
         self.notes: list[str] = []
         self._needs, self._settings, self._stop = needs, settings, stop
+        self._lasting = lasting
+        self._written: set[str] = set()
         self._received = _artifact_entries(needs, stop) if archives or lasting else {}
         self.files = ChainMap(self._received, sources.tree.entries)
         self._times = _Times(self.files if archives or lasting else {})
@@ -66,9 +68,13 @@ class Contents:
             # No source may be in the future; for git, a converted one must be a second old.
             wait_until_past(self._times.newest + bool(sources.converted), stop)
         # Steps write to a lasting folder directly, so its record must be there before they start.
-        for record_file in lasting.values():
-            record = Record.of("", self._dated(sources.tree.entries))
-            caches.write(record_file, [], record, stop)
+        self._record_lasting()
+
+    def mark_written(self, names: Iterable[str]) -> None:
+        """Note the files that steps wrote to, as with a patch. Next time they count as changed."""
+        self._written = {name for name in names if name in self.files}
+        if self._written:
+            self._record_lasting()
 
     def record(self) -> Record:
         """What to store with a cache that this job leaves."""
@@ -110,7 +116,13 @@ class Contents:
 
     def _dated(self, files: Mapping[str, Entry]) -> Iterator[tuple[str, Entry]]:
         for name, entry in files.items():
-            yield name, replace(entry, mtime=self._mtime(name))
+            content_hash = "unknown" if name in self._written else entry.hash
+            yield name, replace(entry, hash=content_hash, mtime=self._mtime(name))
+
+    def _record_lasting(self) -> None:
+        for record_file in self._lasting.values():
+            record = Record.of("", self._dated(self.sources.tree.entries))
+            caches.write(record_file, [], record, self._stop)
 
     def _dated_index(self, folder: str, index: bytes) -> bytes:
         tree = self.sources.tree

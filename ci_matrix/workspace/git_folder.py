@@ -89,16 +89,23 @@ class GitFolder:
         repository = self._repository
         with tempfile.TemporaryDirectory() as scratch:
             copy = Path(shutil.copy2(index, scratch))
-            plain = ("--no-split-index", "--index-version=2", "--force-write-index")
-            if repository.with_index(copy, "update-index", *plain) is None:
+
+            def update(*options: str, stdin: bytes = b"") -> bool:
+                # With no date on the index, git does not read recent files again to check them,
+                # which would run filters that may not be installed.
+                os.utime(copy, (0, 0))
+                return (
+                    repository.with_index(copy, "update-index", *options, stdin=stdin) is not None
+                )
+
+            if not update("--no-split-index", "--index-version=2", "--force-write-index"):
                 raise MachineError(f"git cannot read {index}; see `git status` in {repository.top}")
             if repository.prefix:
                 # A job gets only the project's own files. Git must not think the rest deleted.
                 entries = git_index.entries(copy.read_bytes(), repository.algorithm)
                 others = (e.name for e in entries if not e.name.startswith(repository.prefix))
                 names = os.fsencode("".join(f"{name}\0" for name in others))
-                command = ("update-index", "--skip-worktree", "-z", "--stdin")
-                repository.with_index(copy, *command, stdin=names)
+                update("--skip-worktree", "-z", "--stdin", stdin=names)
             return copy.read_bytes()
 
     def _object_stores(self) -> list[Path]:

@@ -9,6 +9,7 @@ from typing import Protocol
 from ci_matrix.cancellation import Stop
 from ci_matrix.errors import CheckFailedError
 from ci_matrix.masking import save_masked_report
+from ci_matrix.text import valid_utf8
 from ci_matrix.workspace import caches, tars
 from ci_matrix.workspace.contents import Contents
 from ci_matrix.workspace.globs import Glob, starts
@@ -72,7 +73,7 @@ def keep_reports(matches: Matches, folder: Path, secrets: Sequence[str]) -> tupl
     for info, content in matches.members(hard_links=False):
         name = PureWindowsPath(info.name)
         if info.isreg() and not name.anchor and ".." not in name.parts:
-            path = folder / info.name
+            path = folder / valid_utf8(info.name)
             path.parent.mkdir(parents=True, exist_ok=True)
             save_masked_report(content, path, secrets)
             kept.append(path)

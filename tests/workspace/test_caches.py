@@ -67,6 +67,13 @@ def test_a_file_that_is_saved_during_a_run(host):
     assert [host.run().ok().printed()[-1] for _ in range(2)] == ["1", "2"]
 
 
+def test_a_source_that_a_step_patched_last_time(anywhere):
+    steps = ["sleep 0.1; sh patch", BUILD.replace("$OUT", "build")]
+    anywhere.define(job={"cache": ["build"], "steps": steps}).write("src/a", "1\n")
+    anywhere.write("src/b", "b\n").write("patch", "echo patched >src/a").run().ok()
+    assert anywhere.write("patch", "").run().ok().printed() == ["built src/a", "1", "b"]
+
+
 def test_a_link_that_leads_to_another_old_file(host):
     write_dated(write_dated(building(host), "one", "1"), "two", "2")
     (host.root / "src").mkdir()

@@ -1,5 +1,6 @@
 """The copy of the working tree, and git in it."""
 
+import os
 import subprocess
 
 import pytest
@@ -160,6 +161,15 @@ def test_a_clean_checkout_is_clean_in_the_job(with_git):
     assert with_git.run().ok().printed() == ["a.sh"] and not with_git.record().dirty
     with_git.write("a.big", "changed\n")
     assert with_git.run().ok().printed() == ["a.big", " M a.big", "a.big", "a.sh"]
+
+
+def test_a_filter_that_is_not_installed_stops_no_run(host):
+    host.define(job=["cat a.big"]).commit()
+    store_in_capitals(host).commit()
+    host.git("config", "filter.capitals.clean", "false")
+    host.git("config", "filter.capitals.required", "true")
+    os.utime(host.root / ".git/index", (1, 1))  # so that git trusts none of its entries
+    assert host.run().ok().printed() == ["content"] and host.record().dirty
 
 
 HIDDEN_FROM_STATUS = {

@@ -27,6 +27,7 @@ from ci_matrix.workspace.sources import WORKSPACE
 from ci_matrix.workspace.tars import Member
 
 _KILL = 'read -r pid <"$1"; kill -KILL "-$pid" "$pid"'
+_WRITTEN_FILES = 'cd "$1" && find . -name .git -prune -o ! -type d -newer "$2" -print0 2>&-'
 _DIAGNOSE = f"""
 command -v "$1" >/dev/null || echo no-shell
 {MEMORY_EVENTS}
@@ -171,6 +172,11 @@ class ContainerSandbox:
 
     def read(self, path: str) -> Iterator[Member]:
         return self._container.get(self._locate(path))
+
+    def written_files(self) -> Iterable[str]:
+        marker = f"{self.scripts}/{step_scripts.debug_script(0)}"  # as old as the workspace
+        listed = self._container.exec_output(_WRITTEN_FILES, self.workspace, marker, user="0")
+        return (name.removeprefix("./") for name in listed.split("\0"))
 
     def close(self) -> None:
         try:

@@ -128,6 +128,15 @@ class HostSandbox:
     def read(self, path: str) -> Iterator[Member]:
         return disk.walk(self._locate(path))
 
+    def written_files(self) -> Iterator[str]:
+        # The scripts were written last. A ctime also shows a file that was moved into place.
+        filled = Path(self.scripts, step_scripts.debug_script(0)).stat().st_ctime_ns
+        for name in self._inputs.contents.files:
+            with suppress(OSError):
+                found = os.lstat(f"{self.workspace}/{name}")
+                if max(found.st_ctime_ns, found.st_mtime_ns) > filled:
+                    yield name
+
     def close(self) -> None:
         with self._cleanup:
             for process, _ in self._started:
