@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import sys
+from itertools import chain
 from pathlib import Path
 from typing import Self, TextIO
 
@@ -14,7 +15,7 @@ from ci_matrix.cancellation import Stop, StoppedError
 from ci_matrix.cli.display.run_summary import verdict
 from ci_matrix.cli.display.streams import Display
 from ci_matrix.cli.signals import stop_on_signals
-from ci_matrix.errors import CheckFailedError, MachineError, UsageError
+from ci_matrix.errors import CheckFailedError, MachineError, UsageError, abridge
 from ci_matrix.machines.pool import MachineOptions
 from ci_matrix.matrix.decide import Situation, decide
 from ci_matrix.matrix.job import Job
@@ -27,6 +28,8 @@ from ci_matrix.records.run import JobRecord, Status
 from ci_matrix.runner.context import RunRequest, Settings
 from ci_matrix.runner.environment import Origin
 from ci_matrix.runner.run import run_alone
+from ci_matrix.text import printable
+from ci_matrix.workspace import artifacts, checkout, disk
 from ci_matrix.workspace.manifest import working_tree
 
 _EXIT_CODES = {
@@ -77,7 +80,7 @@ def run_job(
             f"{job.name} is not meant to run here: {decision.reason} ({decision.at}); "
             "run `ci-matrix generate` and commit the result"
         )
-    artifacts = {
+    received = {
         need: _downloaded_artifacts(plan, need)
         for need in decision.needs
         if plan.jobs[need].artifacts
@@ -89,17 +92,22 @@ def run_job(
     cache = plan.root / FOLDERS.cache
     cache.mkdir(parents=True, exist_ok=True)
     log_format = registry.log_format(event)
+    provider_settings = job.provider_settings.get(event.provider, {})
+    # What the provider's steps wrote into the checkout, credentials perhaps, is not for the job.
+    read_tree = checkout.as_checked_out if provider_settings.get("pre_steps") else working_tree
     with stop_on_signals() as stop, ProviderLog(sys.stdout, stop, log_format) as log:
         request = RunRequest(
             plan=plan,
-            source_tree=lambda: working_tree(plan.root.absolute(), stop),
+            source_tree=lambda: read_tree(plan.root.absolute(), stop),
             origin=origin,
             settings=Settings(machines=replace(machines, in_ci=True), cache_folder=cache),
             observer=log,
             stop=stop,
         )
-        run = run_alone(request, job, artifacts)
+        run = run_alone(request, job, received)
         (record,) = run.jobs
+        if provider_settings.get("post_steps"):
+            _put_outputs(plan.root, record)
         _stage_uploads(plan.root, history.runs_folder(plan.root) / run.id, record)
         click.echo(f"\n{job.name} {verdict(record)}")
     if record.status is not Status.PASSED:
@@ -113,6 +121,21 @@ def _downloaded_artifacts(plan: Plan, need: str) -> Path:
     if not path.is_file():
         raise MachineError(f"the artifacts of {need} are not in {path.parent}; rerun that job")
     return path
+
+
+def _put_outputs(root: Path, record: JobRecord) -> None:
+    """Give the provider's post-steps the job's files, at the paths where the job left them."""
+    sources = []
+    if record.artifact:
+        sources.append(artifacts.members({record.name: record.artifact}))
+    for setting in ("junit", "coverage"):
+        sources.append(disk.walk(record.log.with_suffix("") / setting))
+    left_out = checkout.put_outputs(root, chain.from_iterable(sources), Stop())
+    if left_out:
+        click.echo(
+            f"Post-steps do not get the job's {abridge(map(printable, left_out))}: nothing may "
+            "replace a tracked file, enter .git, or lead through a link."
+        )
 
 
 def _stage_uploads(root: Path, run_folder: Path, record: JobRecord) -> None:

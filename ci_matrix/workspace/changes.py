@@ -67,6 +67,12 @@ def is_dirty(tree: SourceTree, commit: str) -> bool:
     return differing.entries.keys() != _only_converted(tree, differing, differing.entries)
 
 
+def edited_files(tree: SourceTree, committed: SourceTree) -> set[str]:
+    """The paths at which a working tree differs from a checkout of a commit."""
+    names = tree.differences(committed)
+    return names - _only_converted(tree, committed, names)
+
+
 def stored_as(tree: SourceTree, folder: str, object_ids: Mapping[str, str]) -> set[str]:
     """Those of a repository's files that git would store with these ids, after converting them.
 
@@ -132,9 +138,7 @@ def _add_not_checked_out(tree: SourceTree) -> None:
 
 
 def _changes(old: SourceTree, new: SourceTree) -> Changes:
-    files = new.differences(old)
-    if not new.commit:
-        files -= _only_converted(new, old, files)
+    files = new.differences(old) if new.commit else edited_files(new, old)
     folders = set()
     in_old, in_new = _submodules(old), _submodules(new)
     unreadable = (in_old - old.repositories.keys()) | (in_new - new.repositories.keys())

@@ -53,6 +53,8 @@ class SourceTree:
     # By the folder whose files they hold: "" for the project's own, else a submodule's path.
     repositories: dict[str, Repository] = field(default_factory=dict)
     commits: dict[str, str] = field(default_factory=dict)  # of each; none for the working tree
+    # Of a commit's files, those to copy from the checkout, where LFS may have filled them in.
+    intact: frozenset[str] = frozenset()
     with_git: bool = True  # whether a job gets the `.git` folders too
     notes: list[str] = field(default_factory=list)  # what a job's log should say about the tree
 

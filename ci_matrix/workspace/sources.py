@@ -81,6 +81,7 @@ def _check_out(tree: SourceTree, scratch: Path, stop: Stop) -> tuple[Path, dict[
         commit = tree.commits[folder]
         top, start = (root / folder, f"{folder}/") if folder else (scratch / "files", "")
         names = [name for name in tree.entries if tree.repository_folder(name) == folder]
+        names = [name for name in names if name not in tree.intact]
         index = scratch / f"index-{number}"
         repository.check_out(commit, [name.removeprefix(start) for name in names], top, index)
         git_folders[folder] = GitFolder(repository, commit, index)
@@ -133,7 +134,8 @@ class _Copy:
                 yield tars.file(f"{sources.git_folder(folder)}/index", index)
 
     def _file(self, name: str) -> Iterator[Member]:
-        found = disk.member(self._root / name, f"{self._folder}/{name}")
+        root = self._tree.root if name in self._tree.intact else self._root
+        found = disk.member(root / name, f"{self._folder}/{name}")
         if found is None or found.info.isdir():
             return  # removed since it was listed
         info, algorithm = found.info, self._tree.algorithm(name)
