@@ -18,7 +18,8 @@ def ci_run(project):
 
 @pytest.mark.parametrize("edits", [False, True])
 def test_what_pre_steps_wrote_stays_out_of_the_workspace(project, tmp_path_factory, edits):
-    library = Project(tmp_path_factory.mktemp("library")).write("lib.c", "lib").commit()
+    library = Project(tmp_path_factory.mktemp("library"))
+    library.write("lib.c", "lib").commit()
     project.write(".npmrc", "clean").write("gone", "here").commit()
     for name in ("lib", "unfetched"):
         project.git("-c", "protocol.file.allow=always", "submodule", "add", library.root, name)
