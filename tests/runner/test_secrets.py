@@ -1,3 +1,4 @@
+import base64
 import json
 import os
 from pathlib import Path
@@ -5,6 +6,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ci_matrix.cli.display.report import FORMATS
 from ci_matrix.masking import Masker
 
 TOKEN, KEY = "tok-" + "5ecret-value", "first-" + "key-line\nsecond-" + "key-line"
@@ -52,3 +54,40 @@ def test_masking_does_not_depend_on_how_the_stream_is_cut(secrets, pieces):
 
 def test_output_that_cannot_be_a_secret_is_not_held_back():
     assert Masker([TOKEN]).feed(b"marker\n") == b"marker\n"
+
+
+LEAKY_TEST = r"""
+printf 'a.c:1:1: error: %s\033[31m%s\033[0m\n' "${TOKEN:0:4}" "${TOKEN:4}"
+echo "basic $(printf "me:%s" "$TOKEN" | base64) ${TOKEN/&/%26}"
+case='<testcase name="%s"><failure message="%s"/></testcase>'
+printf "<testsuite>$case</testsuite>" "t ${TOKEN%&*}&amp;${TOKEN#*&}" "$WORD" >r.xml
+printf 'SF:%s.c\nDA:1,1\nend_of_record\n' "$TOKEN" >c.info
+exit 1
+"""
+
+
+def test_no_form_of_a_secret_reaches_any_output_or_file(host, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2&Xy9pass")
+    monkeypatch.setenv("WORD", "test")
+    reports = {"junit": ["r.xml"], "coverage": ["c.info"]}
+    host.write("leak.sh", LEAKY_TEST)
+    host.define(job={"secrets": ["TOKEN", "WORD"], "steps": ["bash leak.sh"], **reports})
+    results = [host.cli("ci", "run", "job", "--host"), host.cli("run", "--host", "--json")]
+    monkeypatch.delenv("TOKEN")
+    results += [host.cli("report", "--format", form).ok() for form in FORMATS]
+    results.append(host.cli("logs", "job").ok())
+    texts = [result.out + result.err for result in results]
+    texts += [p.read_text() for p in (host.root / ".ci-matrix").rglob("*.*") if p.is_file()]
+    encoded = base64.b64encode(b"hunter2&Xy9pass").decode()
+    assert not [text for text in texts if "Xy9" in text or "ter2" in text or encoded[:8] in text]
+    report = host.cli("report", "--json").json()
+    assert (report["jobs"][0]["failed_tests"], report["warnings"]) == (["t ***"], [])
+
+
+def test_a_report_masks_what_an_older_version_stored(host, monkeypatch):
+    monkeypatch.setenv("TOKEN", TOKEN)
+    run = host.define(job={"secrets": ["TOKEN"], "steps": ["printf '%80s' x; exit 1"]}).run()
+    log = Path(run.jobs["job"]["log"])
+    line = f"error: {TOKEN[:3]}\x1b[0m{TOKEN[3:]}\n"
+    log.write_text(log.read_text().replace(" " * 79, line.ljust(79)))
+    assert "> error: ***" in host.cli("report").out

@@ -122,3 +122,13 @@ def test_the_manual_s_rule_file_works(project):
     project.write("r.yaml", rules).write("a.log", "MISMATCH pool2d\nerror: telemetry is off\n")
     (item,) = project.cli("explain", "a.log", "--json", "--rules", "r.yaml").ok().json()
     assert [cause["kind"] for cause in item["causes"]] == ["golden-file"]
+
+
+def test_standard_input_may_be_gzipped(project):
+    def explain(data):
+        command = [*COMMAND, "explain", "-"]
+        return subprocess.run(command, cwd=project.root, input=data, capture_output=True)
+
+    assert explain(gzip.compress(LOG.encode())).stdout.startswith(b"-:2: compiler")
+    cut = explain(gzip.compress(LOG.encode())[:20])
+    assert cut.returncode == 2 and b"cut short" in cut.stderr

@@ -51,3 +51,71 @@ def test_deep_nesting_is_no_trouble(tmp_path):
 def test_a_bad_report_is_refused(tmp_path, text, complaint):
     with pytest.raises(BadFileError, match=complaint):
         read(tmp_path, text)
+
+
+def suite(name, result="<failure/>", test='classname="c" name="t"'):
+    return f'<testsuite name="{name}"><testcase {test}>{result}</testcase></testsuite>'
+
+
+@pytest.mark.parametrize("test", ['name="t"', 'classname="t" name="t"'])
+def test_one_name_in_two_suites_is_two_tests(tmp_path, test):
+    png, jpeg = suite("png", test=test), suite("jpeg", test=test)
+    both = read(tmp_path, f"<testsuites>{png}{jpeg}</testsuites>")
+    assert [cause.text for cause in both] == ["png: t", "jpeg: t"]
+    (alone,) = read(tmp_path, f"<testsuites>{png}</testsuites>")
+    assert both[0].identity == alone.identity != both[1].identity
+
+
+def test_ctests_suite_is_no_part_of_a_tests_identity(tmp_path):
+    test = 'classname="t" name="t"'
+    gcc, clang = (read(tmp_path, suite(f"Linux-{name}", test=test)) for name in ("g++", "clang++"))
+    assert gcc == clang
+
+
+def test_one_name_in_two_files_is_two_tests(runs, tmp_path):
+    def job(run, *failing):
+        paths = [tmp_path / run / name for name in ("cpu.xml", "cuda.xml")]
+        for path in paths:
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(suite("pytest", "<failure/>" * (path.stem in failing)))
+        return runs.failed("a", junit=tuple(paths))
+
+    base = [runs.base(job("base", "cpu"))]
+    assert runs.report(job("same", "cpu"), bases=base).jobs["a"].verdict == "broken_on_base"
+    row = runs.report(job("other", "cuda"), bases=base).jobs["a"]
+    assert (row.verdict, row.failed_tests) == ("new", ("cuda.xml: c.t",))
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("\x1b[31mx&#27;[0m&#x1B;[K", "x"),
+        ("x\x00\x08&#1;&#xD800;&#xFFFF;&#99999999;", "x" + "\ufffd" * 6),
+        ("<![CDATA[x\x07]]>&#233;", "x\ufffdé"),
+    ],
+)
+@pytest.mark.parametrize("padding", [0, *range(2**20 - 80, 2**20 - 60, 3)])
+def test_control_characters_do_not_spoil_a_report(tmp_path, written, shown, padding):
+    report = suite("s", f"{' ' * padding}<failure>{written}</failure>")
+    assert [test.detail for test in read(tmp_path, report)] == [shown]
+
+
+@pytest.mark.parametrize(
+    ("declared", "encoding", "shown"),
+    [
+        ("ISO-8859-1", "latin-1", "é"),
+        ("UTF-16", "utf-16", "é"),
+        ("UTF-16", "utf-8", "é"),
+        ("UTF-8", "utf-16", "é"),
+        ("UTF-8", "latin-1", "\ufffd"),
+    ],
+)
+def test_a_report_is_read_whatever_its_encoding(tmp_path, declared, encoding, shown):
+    text = f'\n<?xml version="1.0" encoding="{declared}"?>' + suite("s", "<error>é</error>")
+    (tmp_path / "r.xml").write_bytes(text.encode(encoding))
+    assert [(test.line, test.detail) for test in failed_tests(tmp_path / "r.xml")] == [(2, shown)]
+
+
+def test_a_tests_status_outweighs_its_elements(tmp_path):
+    assert not read(tmp_path, suite("s", test='name="t" status="disabled"'))
+    assert read(tmp_path, suite("s", result="", test='name="t" status="fail"'))

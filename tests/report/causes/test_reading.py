@@ -1,3 +1,4 @@
+import io
 import tracemalloc
 
 import pytest
@@ -99,3 +100,22 @@ def test_any_bytes_give_printable_causes_on_lines_that_exist(causes, log):
     for cause in causes(log):
         assert 1 <= cause.line <= log.count(b"\n") + 1
         assert "".join([*cause.context, cause.detail]).isprintable()
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("mark", ["\ufeff", ""])
+@pytest.mark.parametrize("lines_before", [1, BLOCK_BYTES // 20])
+def test_utf16_keeps_its_accents(encoding, mark, lines_before):
+    error = "é.c:1:1: error: „größe“ 上面 😀 undeclared"
+    text = mark + "compiling\r\n" * lines_before + f"{error}\r\n"
+    (cause,) = causes_in(io.BytesIO(text.encode(encoding)))
+    assert (cause.line, cause.text) == (lines_before + 1, error)
+
+
+@pytest.mark.parametrize("encodings", [("utf-16", "utf-8"), ("utf-8", "utf-16")])
+def test_a_log_that_two_programs_wrote_is_read(encodings):
+    lines = "a.c:1:1: error: one\n", "b.c:1:1: error: two\n"
+    log = b"".join(map(str.encode, lines, encodings))
+    found = causes_in(io.BytesIO(log))
+    assert [cause.line for cause in found] == [1, 2]
+    assert found[1].text.endswith("b.c:1:1: error: two")

@@ -148,3 +148,56 @@ def test_gcovs_own_json_leaves_out_the_branches_of_exceptions(read, tmp_path):
     report = subprocess.check_output(script, shell=True, cwd=tmp_path)
     lines = read(report + report)["a.cpp"]
     assert [lines[number] for number in (3, 4, 5)] == ["HIT", "PARTIAL", "MISS"]
+
+
+OURS = ("DA:1,1", "DA:2,0")
+
+
+@pytest.fixture
+def util(tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/util.c").write_text("1\n2\n3\n")
+    (tmp_path / "src/main.c").write_text("1\n")
+
+
+@pytest.mark.parametrize("ours", ["src/util.c", "/workspace/src/util.c", "/ci/app/src/util.c"])
+@pytest.mark.parametrize("together", [True, False], ids=["one report", "two reports"])
+@pytest.mark.parametrize(
+    ("theirs", "rows"),
+    [
+        ("/opt/deps/foo/src/util.c", ["DA:1,9", "DA:2,9"]),
+        ("/opt/foo/src/util.c", ["DA:2,9", "DA:500,1"]),
+        ("../third_party/foo/src/util.c", ["DA:2,9"]),
+        ("/venv/lib/site-packages/foo/src/util.c", ["DA:2,9"]),
+    ],
+)
+def test_a_dependencys_file_is_kept_apart(read, util, ours, together, theirs, rows):
+    reports = [lcov(*rows, name=theirs), lcov(*OURS, name=ours)]
+    files = read("".join(reports)) if together else read(*reports)
+    assert files.keys() == {"src/util.c", theirs}
+    assert files["src/util.c"] == {1: "HIT", 2: "MISS"}
+
+
+def test_a_dependencys_folder_counts_in_cobertura(read, util):
+    hit = '<line number="2" hits="1"/>'
+    theirs = cobertura(hit, name="src/util.c", sources=["/workspace/build/_deps/foo"])
+    assert read(lcov(*OURS, name="src/util.c"), theirs)["src/util.c"][2] == "MISS"
+
+
+def test_the_checkout_that_explains_most_files_is_the_projects(read, util):
+    ours = lcov(*OURS, name="/a/src/util.c") + lcov("DA:1,1", name="/a/src/main.c")
+    assert read(lcov("DA:2,1", name="/b/src/util.c") + ours)["src/util.c"][2] == "MISS"
+
+
+def test_one_report_may_hold_two_checkouts_of_the_project(read, util):
+    report = lcov(*OURS, name="/job1/src/util.c") + lcov(
+        "DA:1,0", "DA:2,1", name="/job2/src/util.c"
+    )
+    assert read(report) == {"src/util.c": {1: "HIT", 2: "HIT"}}
+
+
+def test_checkouts_that_cannot_be_told_apart_are_an_error(project):
+    report = lcov("DA:1,0", name="/a/util.c") + lcov("DA:2,1", name="/b/util.c")
+    result = project.write("util.c", "1\n2\n").write("c.info", report).cli("coverage", "c.info")
+    assert result.code == 2
+    assert "cannot tell which of /a, /b is this project" in result.err
