@@ -6,7 +6,14 @@ from pathlib import Path
 from ci_matrix.adopt import yaml_writer
 from ci_matrix.adopt.destination import Destination, Written
 from ci_matrix.adopt.folding.matrices import Matrices
-from ci_matrix.adopt.model import LAST_POSITION, Combination, ImportedConfig, ImportedJob, Importer
+from ci_matrix.adopt.model import (
+    LAST_POSITION,
+    Combination,
+    ImportedConfig,
+    ImportedJob,
+    Importer,
+    Project,
+)
 from ci_matrix.errors import BadFileError, Problem, UsageError, count_of
 from ci_matrix.files import Folder, refusal
 from ci_matrix.matrix.job import UNTRANSLATED
@@ -16,7 +23,7 @@ from ci_matrix.matrix.reading.document import Table, Text, read_document
 def import_file(file: Path, destination: Destination, importers: Sequence[Importer]) -> Written:
     """Translates the file with the first importer that recognises it."""
     name = file.as_posix()
-    config = _read(destination.root, name, importers)
+    config = _read(destination, name, importers)
     for job in config.jobs.values():
         _note_steps_that_never_run(job)
         _fail_empty_combinations(job)
@@ -29,7 +36,8 @@ def import_file(file: Path, destination: Destination, importers: Sequence[Import
     return written
 
 
-def _read(root: Path, name: str, importers: Sequence[Importer]) -> ImportedConfig:
+def _read(destination: Destination, name: str, importers: Sequence[Importer]) -> ImportedConfig:
+    root = destination.root
     if not (root / name).is_file():
         examples = " or ".join(importer.USUAL_PATH for importer in importers)
         raise UsageError(f"there is no file {name}; name one like {examples}")
@@ -39,7 +47,7 @@ def _read(root: Path, name: str, importers: Sequence[Importer]) -> ImportedConfi
         raise BadFileError(problems)
     for importer in importers:
         if isinstance(document, Table) and importer.recognises(document):
-            config = importer.read(document)
+            config = importer.read(document, Project(Folder(root), destination.folder))
             if config.jobs:
                 return config
             break
@@ -60,7 +68,7 @@ def _fail_empty_combinations(job: ImportedJob) -> None:
     """A job with nothing left to run would pass without having checked anything."""
     message = "no step of this job is left; write one"
     for combination in job.combinations:
-        if not any(step.run for step in combination.steps):
+        if not combination.provider_steps and not any(step.run for step in combination.steps):
             combination.add_failing_step(Text.of("", job.at), message, LAST_POSITION)
 
 
@@ -79,7 +87,7 @@ def _header(name: str, config: ImportedConfig, destination: Destination) -> str:
 def _body(config: ImportedConfig) -> str:
     matrices = Matrices(config)
     sections = {
-        "providers": {config.provider: {}},
+        "providers": {config.provider: config.options},
         "pipelines": config.pipelines,
         "runners": config.runners,
         "values": matrices.facts,

@@ -4,7 +4,7 @@ Nothing here is a template or a condition. An importer evaluates the provider's 
 each combination, and `folding` later works out the templates and conditions that give the same.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias, TypeVar
@@ -12,6 +12,7 @@ from typing import Protocol, TypeAlias, TypeVar
 from ci_matrix.adopt.naming import slug, unique_name
 from ci_matrix.adopt.values import Row, Values
 from ci_matrix.errors import Location, Problem
+from ci_matrix.files import Files
 from ci_matrix.matrix.job import UNTRANSLATED
 from ci_matrix.matrix.reading.document import Node, Table
 
@@ -41,7 +42,7 @@ class Variable:
 # Text in which we still know what was literal, so that folding can put a template in its place.
 TextPart: TypeAlias = str | Substitution | Variable
 TextParts: TypeAlias = tuple[TextPart, ...]
-Setting: TypeAlias = TextParts | list[TextParts]
+Setting: TypeAlias = "TextParts | Sequence[Setting] | Mapping[str, Setting]"
 
 # Sorts a job's steps. A step has the same position in every combination, which lets folding line
 # them up. Importers count from 0, with one more number for each level of nesting.
@@ -91,10 +92,14 @@ class Step:
     env: dict[str, TextParts] = field(default_factory=dict)
     cwd: TextParts = ()
     timeout: TextParts = ()
+    condition: TextParts = ()  # the step's `if`, in the shell's syntax
     always: bool = False
+    on_failure: bool = False
+    allow_failure: bool = False
     shell: str = ""  # empty for a TODO, whose script works in any shell
     source: Node | None = None  # None for a step that the importer added
     todo: Problem | None = None
+    shared_as: str = ""  # the name of the action or command that it is from, to write that once
 
     @property
     def fails_job(self) -> bool:
@@ -102,23 +107,38 @@ class Step:
 
 
 @dataclass(kw_only=True)
+class ProviderStep:
+    """A step that only the provider can run. Its text may hold the provider's expressions."""
+
+    position: Position
+    section: str  # "pre_steps" or "post_steps"
+    body: Setting
+    shared_as: str = ""
+
+
+@dataclass(kw_only=True)
 class Combination:
     """A job as it runs for one row of its matrix."""
 
     values: Row
-    settings: dict[str, Setting] = field(default_factory=dict)  # by dotted path: "checkout.lfs"
+    title: str = ""  # the name that the provider showed for it, if the file gave one
+    # By dotted path, of any depth: "keep", "checkout.lfs", "services.db.env.USER".
+    settings: dict[str, Setting] = field(default_factory=dict)
     env: dict[str, TextParts] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
+    provider_steps: list[ProviderStep] = field(default_factory=list)
     needs: list[tuple[str, int]] = field(default_factory=list)  # a job's id, a combination's index
+    after: list[tuple[str, int]] = field(default_factory=list)  # as `needs`, but however they end
     pipelines: list[str] = field(default_factory=list)
     unstable: bool = False
     skipped_steps: dict[Position, Node] = field(default_factory=dict)  # their condition is false
 
-    def extend_setting(self, setting: str, more: list[TextParts]) -> None:
+    def extend_setting(self, setting: str, more: Sequence[TextParts]) -> None:
+        """Adds to a list, leaving out the items that it has."""
         existing = self.settings.get(setting)
         if not isinstance(existing, list):
             existing = []
-        self.settings[setting] = [*existing, *more]
+        self.settings[setting] = list(dict.fromkeys([*existing, *more]))
 
     def add_todo(self, at: Location, message: str) -> None:
         """Adds a comment above the steps. Only for a difference that cannot hide a failure."""
@@ -166,6 +186,8 @@ class ImportedConfig:
     pipelines: dict[str, dict[str, object]] = field(default_factory=dict)
     runners: dict[str, object] = field(default_factory=dict)
     jobs: dict[str, ImportedJob] = field(default_factory=dict)
+    options: dict[str, object] = field(default_factory=dict)  # its entry under `providers`
+    files: dict[str, str] = field(default_factory=dict)  # to write too, by path from the root
     todos: list[Problem] = field(default_factory=list)  # about the file as a whole
     notes: list[str] = field(default_factory=list)  # advice to print after the import
 
@@ -187,6 +209,14 @@ def _add_named(known: dict[str, T], preferred_name: str, value: T) -> str:
     return name
 
 
+@dataclass(frozen=True)
+class Project:
+    """Where a CI file is imported."""
+
+    files: Files  # by their paths from the root
+    folder: str  # the matrix file's folder, from the root: where an importer puts its own files
+
+
 class Importer(Protocol):
     """What a provider's `importer` package defines."""
 
@@ -196,5 +226,5 @@ class Importer(Protocol):
     def recognises(self, document: Table) -> bool:
         """Whether the document is this provider's. The first importer that says so reads it."""
 
-    def read(self, document: Table) -> ImportedConfig:
+    def read(self, document: Table, project: Project) -> ImportedConfig:
         """Raises BadFileError for an invalid file. What cannot be translated becomes a TODO."""

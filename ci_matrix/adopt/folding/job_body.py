@@ -7,49 +7,33 @@ from typing import Any
 from ci_matrix.adopt import yaml_writer
 from ci_matrix.adopt.folding import selectors
 from ci_matrix.adopt.folding.grid import Grid
-from ci_matrix.adopt.folding.templates import group_by, shape, template
-from ci_matrix.adopt.model import Combination, Position, Setting, Step
+from ci_matrix.adopt.folding.templates import group_by, shape, template, tree_shape, tree_template
+from ci_matrix.adopt.model import Combination, Position, ProviderStep, Setting, Step
 from ci_matrix.errors import Problem
 from ci_matrix.matrix.reading.document import Node
 
 
 def fold_settings(
-    grid: Grid, settings: Sequence[Mapping[str, Setting]]
+    grid: Grid, settings: Sequence[Mapping[str, Setting]], provider: str
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Returns the job's own settings, and the `overrides` for combinations that differ."""
     common: dict[str, Any] = {}
     overrides: dict[tuple[int, ...], dict[str, Any]] = defaultdict(dict)  # by their combinations
     for path in dict.fromkeys(path for one in settings for path in one):
         by_index = {index: one[path] for index, one in enumerate(settings) if path in one}
-        groups = sorted(group_by(by_index, _setting_shape), key=len, reverse=True)
+        groups = sorted(group_by(by_index, tree_shape), key=len, reverse=True)
+        for_provider = path.startswith(f"{provider}.")
         # An override cannot remove a setting, so only one that all combinations have is common.
         if len(by_index) == grid.size:
-            _set_path(common, path, _setting_template(grid, groups.pop(0)))
+            _set_path(common, path, tree_template(grid, groups.pop(0), for_provider))
         for group in groups:
-            _set_path(overrides[tuple(group)], path, _setting_template(grid, group))
+            _set_path(overrides[tuple(group)], path, tree_template(grid, group, for_provider))
     return common, [_when(grid, indexes) | override for indexes, override in overrides.items()]
 
 
-def _setting_shape(setting: Setting) -> Hashable:
-    if isinstance(setting, list):
-        return tuple(map(shape, setting))
-    return shape(setting)
-
-
-def _setting_template(grid: Grid, group: Mapping[int, Setting]) -> object:
-    """The group's settings have one shape: all are texts, or all are lists of one length."""
-    texts = {index: one for index, one in group.items() if not isinstance(one, list)}
-    if texts:
-        return template(grid, texts)
-    lists = [one for one in group.values() if isinstance(one, list)]
-    return [
-        template(grid, dict(zip(group, items, strict=True))) for items in zip(*lists, strict=True)
-    ]
-
-
 def _set_path(settings: dict[str, Any], path: str, value: object) -> None:
-    section, _, key = path.rpartition(".")
-    if section:
+    *sections, key = path.split(".")
+    for section in sections:
         settings = settings.setdefault(section, {})
     settings[key] = value
 
@@ -70,9 +54,31 @@ def fold_steps(grid: Grid, combinations: Sequence[Combination]) -> Iterator[obje
                 yield _step_template(grid, group, first)
 
 
+def fold_provider_steps(grid: Grid, combinations: Sequence[Combination]) -> dict[str, list[object]]:
+    """The `pre_steps` and `post_steps` of all the combinations."""
+    aligned: dict[tuple[Position, str], dict[int, ProviderStep]] = defaultdict(dict)
+    for index, combination in enumerate(combinations):
+        for step in combination.provider_steps:
+            aligned[step.position, step.section][index] = step
+    sections: dict[str, list[object]] = defaultdict(list)
+    for (_, section), steps in sorted(aligned.items()):
+        bodies = {index: step.body for index, step in steps.items()}
+        for group in group_by(bodies, tree_shape):
+            body = tree_template(grid, group, for_provider=True)
+            when = _when(grid, group)
+            sections[section].append(when | body if when else body)
+    return dict(sorted(sections.items(), reverse=True))
+
+
 def _step_shape(step: Step) -> Hashable:
-    texts = step.run, step.name, step.cwd, step.timeout, *step.env.values()
-    return step.always, tuple(step.env), tuple(map(shape, texts))
+    texts = step.run, step.name, step.cwd, step.timeout, step.condition, *step.env.values()
+    return (
+        step.always,
+        step.on_failure,
+        step.allow_failure,
+        tuple(step.env),
+        tuple(map(shape, texts)),
+    )
 
 
 def _todo_comment(todo: Problem, source: Node | None) -> yaml_writer.Comment:
@@ -93,7 +99,10 @@ def _step_template(grid: Grid, group: dict[int, Step], first: Step) -> dict[str,
     keys = {
         "name": field("name"),
         **_when(grid, group),
+        "if": field("condition"),
         "always": first.always and "true",
+        "on_failure": first.on_failure and "true",
+        "allow_failure": first.allow_failure and "true",
         "env": env,
         "cwd": field("cwd"),
         "timeout": field("timeout"),

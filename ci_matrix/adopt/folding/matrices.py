@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from ci_matrix.adopt.folding.config_names import config_names
 from ci_matrix.adopt.folding.grid import Facts, Grid
-from ci_matrix.adopt.folding.job_body import fold_settings, fold_steps
+from ci_matrix.adopt.folding.job_body import fold_provider_steps, fold_settings, fold_steps
 from ci_matrix.adopt.model import Combination, ImportedConfig, ImportedJob, Setting
 from ci_matrix.adopt.naming import slug, unique_name
 from ci_matrix.errors import BadFileError, Problem
@@ -49,14 +49,20 @@ class Matrices:
 
     def _matrix(self, job: ImportedJob, grid: Grid, name_template: str) -> dict[str, object]:
         key = self._keys[job.id]
-        settings, overrides = fold_settings(grid, list(map(self._settings, job.combinations)))
+        provider = self._config.provider
+        all_settings = list(map(self._settings, job.combinations))
+        settings, overrides = fold_settings(grid, all_settings, provider)
+        for section, provider_steps in fold_provider_steps(grid, job.combinations).items():
+            settings.setdefault(provider, {})[section] = provider_steps
         if not grid.axes:  # the default name would be KEY-KEY
             settings = {"name": key, **settings}
         steps = list(fold_steps(grid, job.combinations))
+        if steps:
+            settings["steps"] = steps
         matrix = {
             "name": name_template,
             **grid.to_yaml(),
-            "jobs": {key: {**settings, "steps": steps}},
+            "jobs": {key: settings},
             "overrides": overrides,
         }
         return {name: value for name, value in matrix.items() if value}
@@ -64,7 +70,7 @@ class Matrices:
     def _settings(self, combination: Combination) -> dict[str, Setting]:
         # A stable job may not need an unstable one. `after` matches what the provider did, which
         # was to wait for that job and then run whatever its result.
-        links: dict[str, list[tuple[str, int]]] = {"needs": [], "after": []}
+        links: dict[str, list[tuple[str, int]]] = {"needs": [], "after": list(combination.after)}
         for job_id, index in dict.fromkeys(combination.needs):
             unstable = self._config.jobs[job_id].combinations[index].unstable
             links["after" if unstable else "needs"].append((job_id, index))

@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ci_matrix.adopt.folding import selectors
 from ci_matrix.adopt.folding.grid import Grid, Texts
-from ci_matrix.adopt.model import Substitution, TextParts, part_text
+from ci_matrix.adopt.model import Setting, Substitution, TextParts, part_text
 from ci_matrix.matrix.reading.value import Value
 
 T = TypeVar("T")
@@ -29,8 +29,36 @@ def group_by(by_index: Mapping[int, T], key: Callable[[T], Hashable]) -> list[di
     return list(groups.values())
 
 
-def template(grid: Grid, by_index: Mapping[int, TextParts]) -> str:
-    """The texts, which are given by the index of their combination, must all have one shape."""
+def tree_shape(tree: Setting) -> Hashable:
+    """As `shape`, for text or for any nesting of lists and mappings around it."""
+    if isinstance(tree, tuple):
+        return shape(tree)
+    if isinstance(tree, Mapping):
+        return "mapping", *((key, tree_shape(item)) for key, item in tree.items())
+    return "list", *map(tree_shape, tree)
+
+
+def tree_template(grid: Grid, by_index: Mapping[int, Any], for_provider: bool = False) -> Any:
+    """As `template`, for settings that all have one `tree_shape`."""
+    first = next(iter(by_index.values()))
+    if isinstance(first, tuple):
+        return template(grid, by_index, for_provider)
+
+    def item(key: object) -> Any:
+        items = {index: tree[key] for index, tree in by_index.items()}
+        return tree_template(grid, items, for_provider)
+
+    if isinstance(first, Mapping):
+        return {key: item(key) for key in first}
+    return [item(position) for position in range(len(first))]
+
+
+def template(grid: Grid, by_index: Mapping[int, TextParts], for_provider: bool = False) -> str:
+    """The texts, which are given by the index of their combination, must all have one shape.
+
+    In a provider's own settings, `${{` starts an expression of the provider's and needs no escape.
+    """
+    escape = _escape_for_provider if for_provider else _escape
     result = ""
     literal = ""  # the text since the last expression
     for position, part in enumerate(next(iter(by_index.values()))):
@@ -39,16 +67,20 @@ def template(grid: Grid, by_index: Mapping[int, TextParts]) -> str:
             texts = {index: part_text(parts[position]) for index, parts in by_index.items()}
             expression = _expression(grid, texts, part.matrix_key)
         if expression:
-            result += f"{_escape(literal)}{{{{ {expression} }}}}"
+            result += f"{escape(literal)}{{{{ {expression} }}}}"
             literal = ""
         else:
             literal += part_text(part)
     # No expression follows the last text, so a `{` or `$` at its end needs no escape.
-    return result + _escape(literal + " ").removesuffix(" ")
+    return result + escape(literal + " ").removesuffix(" ")
 
 
 def _escape(text: str) -> str:
     return _LOOKS_LIKE_JINJA.sub(r"{% raw %}\g<0>{% endraw %}", text)
+
+
+def _escape_for_provider(text: str) -> str:
+    return "${{".join(map(_escape, text.split("${{")))
 
 
 def _expression(grid: Grid, texts: Texts, matrix_key: str) -> str:

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from ci_matrix.adopt import shells
-from ci_matrix.adopt.model import Combination, ImportedConfig, ImportedJob
+from ci_matrix.adopt.model import Combination, ImportedConfig, ImportedJob, Project
 from ci_matrix.adopt.naming import unique_name
 from ci_matrix.adopt.nodes import as_list, as_mapping
 from ci_matrix.adopt.values import Row, row_key
@@ -64,7 +64,7 @@ def recognises(document: Table) -> bool:
     return "jobs" in document or "workflows" in document
 
 
-def read(document: Table) -> ImportedConfig:
+def read(document: Table, project: Project) -> ImportedConfig:
     return _Reader(document).read()
 
 

@@ -8,7 +8,7 @@ import re
 from dataclasses import replace
 
 from ci_matrix.adopt import shells
-from ci_matrix.adopt.model import Combination, ImportedConfig, ImportedJob
+from ci_matrix.adopt.model import Combination, ImportedConfig, ImportedJob, Project
 from ci_matrix.adopt.nodes import as_list, as_mapping, as_text, error_at
 from ci_matrix.adopt.values import Row
 from ci_matrix.errors import Problem, suggest
@@ -61,7 +61,7 @@ def recognises(document: Table) -> bool:
     return "on" in document or any(job.keys() & {"runs-on", "uses"} for job in jobs)
 
 
-def read(document: Table) -> ImportedConfig:
+def read(document: Table, project: Project) -> ImportedConfig:
     config = ImportedConfig(provider="github")
     read_triggers(document.get("on"), config)
     for key, _ in document.entries():
