@@ -28,7 +28,7 @@ def import_file(file: Path, destination: Destination, importers: Sequence[Import
         _note_steps_that_never_run(job)
         _fail_empty_combinations(job)
     body = _body(config)
-    written = destination.write(f"{_header(name, config, destination)}\n\n{body}")
+    written = destination.write(f"{_header(name, config, destination)}\n\n{body}", config.files)
 
     combinations = [one for job in config.jobs.values() for one in job.combinations]
     written.todos += sorted({*config.todos, *_step_todos(combinations)})
@@ -47,7 +47,8 @@ def _read(destination: Destination, name: str, importers: Sequence[Importer]) ->
         raise BadFileError(problems)
     for importer in importers:
         if isinstance(document, Table) and importer.recognises(document):
-            config = importer.read(document, Project(Folder(root), destination.folder))
+            project = Project(Folder(root), Path(destination.name).parent.as_posix())
+            config = importer.read(document, project)
             if config.jobs:
                 return config
             break

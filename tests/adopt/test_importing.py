@@ -16,7 +16,7 @@ class ScriptImporter:
     def recognises(self, document):
         return "script" in document
 
-    def read(self, document):
+    def read(self, document, project):
         step = Step(position=(0,), run=(document["script"],))
         combination = Combination(values={}, steps=[step], pipelines=["pr"])
         job = ImportedJob(id="test", at=document.at, axes={}, combinations=[combination])

@@ -72,13 +72,8 @@ def fold_provider_steps(grid: Grid, combinations: Sequence[Combination]) -> dict
 
 def _step_shape(step: Step) -> Hashable:
     texts = step.run, step.name, step.cwd, step.timeout, step.condition, *step.env.values()
-    return (
-        step.always,
-        step.on_failure,
-        step.allow_failure,
-        tuple(step.env),
-        tuple(map(shape, texts)),
-    )
+    flags = step.always, step.on_failure, step.allow_failure
+    return flags, tuple(step.env), tuple(map(shape, texts))
 
 
 def _todo_comment(todo: Problem, source: Node | None) -> yaml_writer.Comment:
