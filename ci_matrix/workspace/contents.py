@@ -67,14 +67,18 @@ class Contents:
             self._times.newest = max([self._times.newest, *map(disk.newest, existing)])
             # No source may be in the future; for git, a converted one must be a second old.
             wait_until_past(self._times.newest + bool(sources.converted), stop)
-        # Steps write to a lasting folder directly, so its record must be there before they start.
-        self._record_lasting()
+        # Steps write to a lasting folder directly, and may be cut short with a file half written.
+        # So until they are known to have ended, its record says that every source has changed.
+        for record_file in lasting.values():
+            caches.write(record_file, [], Record.of("unfinished", ()), stop)
 
     def mark_written(self, names: Iterable[str]) -> None:
-        """Note the files that steps wrote to, as with a patch. Next time they count as changed."""
+        """Note that the steps have ended, and the files that they wrote to, as with a patch.
+
+        Next time those count as changed.
+        """
         self._written = {name for name in names if name in self.files}
-        if self._written:
-            self._record_lasting()
+        self._record_lasting()
 
     def record(self) -> Record:
         """What to store with a cache that this job leaves."""

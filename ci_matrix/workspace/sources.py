@@ -72,6 +72,29 @@ def snapshot(tree: SourceTree, archive: Path, stop: Stop) -> Sources:
     return _Copy(tree, tree.root, git_folders, stop).write(archive)
 
 
+def parts_of(tree: SourceTree) -> dict[str, str]:
+    """The `parts` that a snapshot of the working tree would have, with nothing copied."""
+    repositories = tree.repositories if tree.with_git else {}
+    return _parts(tree, {name: GitFolder(found) for name, found in repositories.items()})
+
+
+def _parts(tree: SourceTree, git_folders: dict[str, GitFolder]) -> dict[str, str]:
+    digests: dict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
+    digests["files"].update(os.fsencode(f"{_folder(tree)}\0{tree.digest()}"))
+    for name, entry in tree.entries.items():
+        if stat.S_ISREG(entry.mode) and entry.mode != entry.git_mode:
+            digests["file permissions"].update(os.fsencode(f"{entry.mode:o} {name}\0"))
+    for folder, git_folder in git_folders.items():
+        for part, data in git_folder.parts().items():
+            digests[part].update(os.fsencode(f"{folder}\0{len(data)}\0") + data)
+    return {part: digest.hexdigest() for part, digest in digests.items()}
+
+
+def _folder(tree: SourceTree) -> str:
+    prefix = tree.repositories[""].prefix if "" in tree.repositories else ""
+    return posixpath.normpath(f"{REPOSITORY if prefix else WORKSPACE}/{prefix}")
+
+
 def _check_out(tree: SourceTree, scratch: Path, stop: Stop) -> tuple[Path, dict[str, GitFolder]]:
     """Write a commit's files under a folder. Gives the project's root there, and the `.git`s."""
     root = scratch / "files" / tree.repositories[""].prefix
@@ -98,26 +121,15 @@ class _Copy:
         self._tree = replace(tree, entries={})
         self._git_folders = git_folders if tree.with_git else {}
         self._converted: set[str] = set()
-        prefix = tree.repositories[""].prefix if "" in tree.repositories else ""
-        self._folder = posixpath.normpath(f"{REPOSITORY if prefix else WORKSPACE}/{prefix}")
+        self._folder = _folder(tree)
 
     def write(self, archive: Path) -> Sources:
         sources = Sources(
             archive, self._folder, {}, tuple(self._tree.notes), self._tree, frozenset()
         )
         tars.write(archive, tars.with_parents(self._members(sources)), self._stop)
-        return sources._replace(parts=self._parts(), converted=frozenset(self._converted))
-
-    def _parts(self) -> dict[str, str]:
-        digests: dict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
-        digests["files"].update(os.fsencode(f"{self._folder}\0{self._tree.digest()}"))
-        for name, entry in self._tree.entries.items():
-            if stat.S_ISREG(entry.mode) and entry.mode != entry.git_mode:
-                digests["file permissions"].update(os.fsencode(f"{entry.mode:o} {name}\0"))
-        for folder, git_folder in self._git_folders.items():
-            for part, data in git_folder.parts().items():
-                digests[part].update(os.fsencode(f"{folder}\0{len(data)}\0") + data)
-        return {part: digest.hexdigest() for part, digest in digests.items()}
+        parts = _parts(self._tree, self._git_folders)
+        return sources._replace(parts=parts, converted=frozenset(self._converted))
 
     def _members(self, sources: Sources) -> Iterator[Member]:
         yield tars.folder(self._folder)
