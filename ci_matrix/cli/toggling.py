@@ -44,10 +44,10 @@ def toggle(plan: Plan, edit: Callable[[Editor], None]) -> Plan:
         editor = Editor(before.disabled, plan.index())
         edit(editor)
         after = replace(plan, disabled=editor.result())
-        providers = generate.generated_before(plan.root)
+        providers = generate.generated_before(plan)
         changes = []
         if providers:
-            changes = generate.changes(plan.root, providers, generate.render(after, providers))
+            changes = generate.changes(plan, providers, generate.render(after, providers))
         if after.disabled.file is None:
             (plan.root / DISABLED_FILE).unlink(missing_ok=True)
         elif after.disabled.file != before.disabled.file:

@@ -14,7 +14,7 @@ from ci_matrix.matrix.plan import Plan
 from ci_matrix.providers import registry
 from ci_matrix.providers.graph import graphs, left_out_notes
 from ci_matrix.providers.provider import Provider, Rendering
-from ci_matrix.providers.templating import MARK, Templates
+from ci_matrix.providers.templating import Templates, generated_from
 
 
 class Change(NamedTuple):
@@ -86,37 +86,44 @@ def asked_for(plan: Plan, provider: str | None) -> list[str]:
     return [provider] if provider else registry.names()
 
 
-def generated_before(root: Path) -> list[str]:
-    """The providers that have a generated file on disk."""
+def generated_before(plan: Plan) -> list[str]:
+    """The providers that have a file on disk which was generated from this matrix."""
     return [
         provider.name
         for provider in registry.all_providers()
-        if any(map(_is_ours, _on_disk(root, provider.generated_files).values()))
+        if any(_is_ours(text, plan) for text in _on_disk(plan, provider).values())
     ]
 
 
-def changes(root: Path, providers: Iterable[str], rendering: Rendering) -> list[Change]:
-    """What would bring the disk up to date. It never touches a file without our header."""
+def changes(plan: Plan, providers: Iterable[str], rendering: Rendering) -> list[Change]:
+    """What would bring the disk up to date. It touches only what this matrix generated."""
     present: dict[str, str] = {}
     wanted: dict[str, str] = {}
     problems = []
     for provider in map(registry.get, providers):
-        present |= _on_disk(root, provider.generated_files)
+        present |= _on_disk(plan, provider)
         for path, text in rendering.files.items():
             if any(PurePath(path).match(glob) for glob in provider.generated_files):
                 wanted[path] = text
-                if path in present and not _is_ours(present[path]):
-                    problems.append(_hand_written(path, provider))
+                if path in present and not _is_ours(present[path], plan):
+                    problems.append(_not_ours(path, present[path], provider))
     if problems:
         raise BadFileError(problems)
     for path in wanted:
-        Folder(root).path(path)  # refuses a folder that links elsewhere
-    paths = dict.fromkeys([*wanted, *(p for p in sorted(present) if _is_ours(present[p]))])
+        Folder(plan.root).path(path)  # refuses a folder that links elsewhere
+    paths = dict.fromkeys([*wanted, *(p for p in sorted(present) if _is_ours(present[p], plan))])
     found = (Change(path, present.get(path), wanted.get(path)) for path in paths)
     return [change for change in found if change.old != change.new]
 
 
-def _hand_written(path: str, provider: Provider) -> Problem:
+def _not_ours(path: str, text: str, provider: Provider) -> Problem:
+    other = generated_from(text)
+    if other:
+        message = (
+            f"this was generated from {other}, and no other matrix may replace it; give the "
+            "pipelines different names, or delete this file if that matrix has moved or gone"
+        )
+        return Problem(Location(path), message)
     message = "ci-matrix did not write this file and will not replace it; move it away"
     if provider.hand_written_advice:
         message += f" ({provider.hand_written_advice})"
@@ -133,11 +140,12 @@ def apply(root: Path, found: Iterable[Change]) -> None:
                 (root / change.path).parent.rmdir()
 
 
-def _on_disk(root: Path, globs: Iterable[str]) -> dict[str, str]:
+def _on_disk(plan: Plan, provider: Provider) -> dict[str, str]:
     """Each file's text. Line endings are normalised, since git on Windows may have changed them."""
+    root, globs = plan.root, provider.generated_files
     paths = (p.relative_to(root).as_posix() for glob in globs for p in root.glob(glob))
     return {path: Folder(root).read(path).text.replace("\r\n", "\n") for path in sorted(paths)}
 
 
-def _is_ours(text: str) -> bool:
-    return text.startswith(MARK)
+def _is_ours(text: str, plan: Plan) -> bool:
+    return generated_from(text) == plan.file

@@ -1,6 +1,7 @@
 """The Jinja environment for CI files. Tags are <% %> and <%= %>, since providers use braces."""
 
 import json
+import re
 import shlex
 import traceback
 from collections import deque
@@ -27,6 +28,12 @@ def command_line(plan: Plan) -> str:
     if plan.file in MATRIX_FILES:
         return "ci-matrix"
     return f"ci-matrix --file {shlex.quote(plan.file)}"
+
+
+def generated_from(text: str) -> str:
+    """The matrix file that a generated file's header names, or "" for any other file."""
+    header = re.match(rf"{MARK} from (.+?)\. Do not edit", text)
+    return header[1] if header else ""
 
 
 class Templates:

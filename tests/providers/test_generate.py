@@ -187,3 +187,26 @@ def test_a_project_below_the_top_of_its_repository_is_told_how_to_generate(proje
     assert advice in project.cli("-C", "sub", "check").ok().err
     assert advice not in project.cli(*advice.split()[1:]).ok().err
     assert advice in project.read(PR)
+
+
+def test_a_matrix_never_replaces_or_removes_what_another_generated(project):
+    def matrix(pipeline):
+        return (
+            f"version: 1\nproviders: {{github: {{}}}}\npipelines: {{{pipeline}: {{on: push}}}}\n"
+            "matrices: {m: {jobs: {j: {steps: [make]}}}}"
+        )
+
+    project.matrix(matrix("pr")).cli("generate").ok()
+    first = project.read(PR)
+    other = ["--file", "configs/docs.yaml"]
+    project.write("configs/docs.yaml", matrix("pr"))
+    clash = project.cli("generate", *other)
+    assert clash.code == 2
+    assert "this was generated from configs/matrix.yaml" in clash.err
+
+    project.write("configs/docs.yaml", matrix("docs"))
+    assert "no CI file has been generated yet" in project.cli("check", *other).ok().out
+    project.cli("generate", *other).ok()
+    assert project.read(PR) == first
+    for arguments in ([], other):
+        assert "up to date" in project.cli("check", *arguments).ok().out

@@ -46,10 +46,10 @@ def command(plan: Plan, strict: bool) -> None:
         rendering = generate.render(plan, plan.providers)
     except BadFileError as error:
         raise BadFileError([*error.problems, *problems]) from None
-    generated = generate.generated_before(plan.root)
+    generated = generate.generated_before(plan)
     if generated:
         note(generate.location_notes(plan))
-    drift = generate.changes(plan.root, generated, rendering)
+    drift = generate.changes(plan, generated, rendering)
 
     failures = [str(problem) for problem in problems]
     if drift:

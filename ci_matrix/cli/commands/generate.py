@@ -27,7 +27,7 @@ def command(plan: Plan, provider: str | None, check: bool) -> None:
     """
     providers = generate.asked_for(plan, provider)
     rendering = generate.render(plan, providers)
-    changes = generate.changes(plan.root, providers, rendering)
+    changes = generate.changes(plan, providers, rendering)
     if check and changes:
         raise CheckFailedError(describe_drift(changes, command_line(plan)))
     if not check:
