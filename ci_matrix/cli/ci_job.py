@@ -1,11 +1,13 @@
 """One job on a provider's machine: its files in, its log, and its files out."""
 
+import re
 import shlex
 import shutil
 import sys
 from itertools import chain
 from pathlib import Path
 from typing import Self, TextIO
+from urllib.parse import quote
 
 import click
 from msgspec.structs import replace
@@ -27,6 +29,7 @@ from ci_matrix.records import history
 from ci_matrix.records.run import JobRecord, Status
 from ci_matrix.runner.context import RunRequest, Settings
 from ci_matrix.runner.environment import Origin
+from ci_matrix.runner.job_files import KEPT
 from ci_matrix.runner.run import run_alone
 from ci_matrix.text import printable
 from ci_matrix.workspace import artifacts, checkout, disk
@@ -64,8 +67,10 @@ class ProviderLog(Display):
         self._write(self._format.step_ended().encode())
 
     def job_ended(self, record: JobRecord) -> None:
-        if record.status is not Status.PASSED or record.flaky:
-            is_error = not (record.unstable or record.flaky)
+        passed = record.status is Status.PASSED
+        allowed = any(step.failure_allowed for each in record.tries for step in each.steps)
+        if not passed or record.flaky or allowed:
+            is_error = not (passed or record.unstable)
             text = f"{record.name} {verdict(record)}"
             self._write(self._format.annotation(text, is_error).encode())
 
@@ -83,12 +88,9 @@ def run_job(
     received = {
         need: _downloaded_artifacts(plan, need)
         for need in decision.needs
-        if plan.jobs[need].artifacts
+        if plan.jobs[need].hands_over
     }
-    pipeline = situation.pipeline.name if situation.pipeline else ""
-    origin = Origin(
-        pipeline=pipeline, branch=event.branch, tag=event.tag, sha=git.commit(plan.root)
-    )
+    origin = _origin(plan, situation, event)
     cache = plan.root / FOLDERS.cache
     cache.mkdir(parents=True, exist_ok=True)
     log_format = registry.log_format(event)
@@ -116,6 +118,21 @@ def run_job(
     return _EXIT_CODES.get(record.status, MachineError.exit_code)
 
 
+def _origin(plan: Plan, situation: Situation, event: Event) -> Origin:
+    pipeline = situation.pipeline
+    return Origin(
+        pipeline=pipeline.name if pipeline else "",
+        branch=event.branch,
+        tag=event.tag,
+        sha=git.commit(plan.root),
+        event=event.name or (pipeline.on.value if pipeline else ""),
+        pr=event.pr,
+        base_sha=event.base_sha,
+        run_id=event.run_id,
+        provider=event.provider,
+    )
+
+
 def _downloaded_artifacts(plan: Plan, need: str) -> Path:
     path = plan.root / FOLDERS.artifacts / f"{need}.tar"
     if not path.is_file():
@@ -128,7 +145,7 @@ def _put_outputs(root: Path, record: JobRecord) -> None:
     sources = []
     if record.artifact:
         sources.append(artifacts.members({record.name: record.artifact}))
-    for setting in ("junit", "coverage"):
+    for setting in ("junit", "coverage", KEPT):
         sources.append(disk.walk(record.log.with_suffix("") / setting))
     left_out = checkout.put_outputs(root, chain.from_iterable(sources), Stop())
     if left_out:
@@ -147,10 +164,29 @@ def _stage_uploads(root: Path, run_folder: Path, record: JobRecord) -> None:
     history.save(replace(run, jobs=(replace(record, artifact=None),)), run_folder)
     results = root / FOLDERS.results
     shutil.rmtree(results, ignore_errors=True)
-    shutil.copytree(run_folder, results, ignore=shutil.ignore_patterns(history.LOCK))
+    shutil.copytree(run_folder, results, copy_function=_link_or_copy)
+    (results / history.LOCK).unlink(missing_ok=True)
+    for kept in results.glob(f"jobs/*/*/{KEPT}"):
+        _make_names_portable(kept)
     (results / "junit").mkdir()
     for number, report in enumerate(record.junit, 1):
         shutil.copyfile(report, results / "junit" / f"{number}-{report.stem}.xml")
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    """A kept core dump may be large and sparse, and a copy would fill its holes."""
+    try:
+        Path(target).hardlink_to(source)
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def _make_names_portable(folder: Path) -> None:
+    """One name that Windows cannot hold can make a provider refuse the whole upload."""
+    for path in sorted(folder.rglob("*"), reverse=True):  # a folder after what is in it
+        name = re.sub(r'[":<>|*?\r\n]', lambda found: quote(found[0]), path.name)
+        if name != path.name:
+            path.replace(path.with_name(name))
 
 
 def _reproduce_command(plan: Plan, job: Job, origin: Origin) -> str:

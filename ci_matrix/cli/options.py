@@ -140,9 +140,11 @@ def _situation(
     if since is None:
         return situation
 
+    from msgspec.structs import replace
+
     from ci_matrix.cli.changes import with_changes
     from ci_matrix.workspace.changes import changed_since
 
     base = git.known_commit(plan.root, since)
     fork = git.line(plan.root, "merge-base", base, "HEAD") or base
-    return with_changes(situation, plan, changed_since(plan.root, fork))
+    return with_changes(replace(situation, base=fork), plan, changed_since(plan.root, fork))

@@ -15,6 +15,28 @@ disabled_option = click.option("--include-disabled", is_flag=True, help="Run dis
 pull_option = click.option("--pull", is_flag=True, help="Pull images and bases again.")
 
 
+def _variables(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    variables = {}
+    for text in given:
+        name, equals, value = text.partition("=")
+        if not (name.isascii() and name.isidentifier()):
+            raise UsageError(f"-e takes NAME=VALUE, and {name!r} is not a variable's name")
+        if not equals and name not in os.environ:
+            raise UsageError(f"-e {name} has no value, here or in your shell; write {name}=VALUE")
+        variables[name] = value if equals else os.environ[name]
+    return variables
+
+
+env_option = click.option(
+    "-e",
+    "--env",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_variables,
+    help="Set a variable in every job, for this run.",
+)
+
+
 def pass_root(command: Command) -> Command:
     """Passes the project's `root` to the command, even if the matrix has mistakes in it."""
 

@@ -49,8 +49,11 @@ class Sandbox(Protocol):
     def execute(self, script: str, output: Output) -> int:
         """Run one of the step scripts with sh, and return its exit code."""
 
-    def kill_step(self) -> None:
-        """Kill the process that `execute` is waiting for, and its children."""
+    def kill_step(self, grace: int) -> None:
+        """End the process that `execute` is waiting for, and its children.
+
+        They get SIGTERM, and those that are left after `grace` seconds get SIGKILL.
+        """
 
     def diagnose(self, exit_code: int) -> str:
         """Why a step failed, if that is known. Raises MachineError if the machine is to blame."""

@@ -8,21 +8,44 @@ from ci_matrix.matrix.job import Job, Step
 FOLDER = "ci-matrix"  # holds the scripts, beside the workspace
 ENV_FILE = "env"  # $CI_MATRIX_ENV, where a step sets variables for later steps
 PID_FILE = "pid"  # the running step's process id, so that a timeout can kill it
+EXPORTS_SCRIPT = "exports.sh"
+EXPORTS_FILE = "exports"  # what that script writes: NAME=VALUE entries, each ended by a NUL
 
 # These shells refuse to run a file that lacks their suffix.
 _SUFFIXES = {"pwsh": ".ps1", "powershell": ".ps1", "cmd": ".cmd"}
+_POSIX_SHELLS = {"sh", "ash", "bash", "dash", "ksh", "zsh"}
 
-# Exports each NAME=VALUE line of its input, without the carriage return that Windows tools add.
+# Exports each NAME=VALUE line and NAME<<END block of its input. It drops the carriage returns and
+# the byte-order mark that Windows tools add. ON_MISTAKE stands for what to do about a bad line.
 _LOAD_ENV = r"""
-while IFS= read -r ci_matrix_line || [ -n "$ci_matrix_line" ]; do
+ci_matrix_read() {
+  IFS= read -r ci_matrix_line || [ -n "$ci_matrix_line" ] || return 1
   ci_matrix_line=${ci_matrix_line%"$ci_matrix_return"}
-  case ${ci_matrix_line%%=*} in
+}
+while ci_matrix_read; do
+  ci_matrix_line=${ci_matrix_line#"$ci_matrix_bom"}
+  ci_matrix_name=${ci_matrix_line%%=*}
+  ci_matrix_name=${ci_matrix_name%%'<<'*}
+  case $ci_matrix_name in
     "$ci_matrix_line" | "" | [0-9]* | *[!A-Za-z0-9_]*)
       [ -z "$ci_matrix_line" ] && continue
       echo "ci-matrix: \$CI_MATRIX_ENV takes lines of NAME=VALUE, not: $ci_matrix_line"
-      exit 1 ;;
+      ON_MISTAKE ;;
   esac
-  export "$ci_matrix_line"
+  case $ci_matrix_line in "$ci_matrix_name="*) export "$ci_matrix_line"; continue ;; esac
+  ci_matrix_end=${ci_matrix_line#*'<<'} ci_matrix_value= ci_matrix_break=
+  while :; do
+    if ! ci_matrix_read; then
+      echo "ci-matrix: in \$CI_MATRIX_ENV, no line '$ci_matrix_end' ends $ci_matrix_name's block"
+      ci_matrix_name=
+      break
+    fi
+    [ "$ci_matrix_line" = "$ci_matrix_end" ] && break
+    ci_matrix_value=$ci_matrix_value$ci_matrix_break$ci_matrix_line ci_matrix_break='
+'
+  done
+  [ -n "$ci_matrix_name" ] || ON_MISTAKE
+  export "$ci_matrix_name=$ci_matrix_value"
 done"""
 _OPEN_SHELL = 'exec "$(command -v bash || echo sh)"\n'
 
@@ -41,6 +64,27 @@ def start_script(number: int) -> str:
     return f"start-{number}.sh"
 
 
+def condition_script(number: int) -> str:
+    """The name of the script that tries a step's `if`."""
+    return f"if-{number}.sh"
+
+
+def may_be_last(job: Job, script: str) -> bool:
+    """Whether the job could end, and pass, with no other step after this script."""
+    for number, step in reversed(list(enumerate(job.steps, 1))):
+        if script == start_script(number):
+            return True
+        if not (step.condition or step.on_failure):
+            break
+    return False
+
+
+def condition_command(job: Job, step: Step) -> list[str]:
+    """A condition is shell code even if the steps are Python or PowerShell."""
+    shell = shlex.split(job.shell) if _shell_name(job) in _POSIX_SHELLS else ["sh", "-e"]
+    return [*shell, "-c", step.condition]
+
+
 def debug_script(number: int) -> str:
     """The name of the script that opens a shell set up as that step; 0 is before any step."""
     return f"debug-{number}.sh"
@@ -48,40 +92,65 @@ def debug_script(number: int) -> str:
 
 def files_for(job: Job, workspace: str, folder: str) -> dict[str, str]:
     """The text of each file in the scripts folder, by name."""
-    suffix = _SUFFIXES.get(PurePath(shell_program(job)).stem.lower(), "")
-    files = {
-        ENV_FILE: "",
-        debug_script(0): _set_up(Step(run=""), workspace, folder, strict=False) + _OPEN_SHELL,
-    }
+    suffix = _SUFFIXES.get(_shell_name(job), "")
+    start = f"exec </dev/null 2>&1\necho $$ >{shlex.quote(f'{folder}/{PID_FILE}')}\n"
+
+    def set_up(step: Step, on_mistake: str, on_missing_cwd: str) -> str:
+        variables = _load_env(folder, on_mistake) + _step_variables(step)
+        return variables + _change_folder(step, workspace, on_missing_cwd)
+
+    def debug(step: Step) -> str:
+        # A mistake fails a step, but must not keep a debugging shell from opening.
+        return set_up(step, "continue", _missing_cwd(step)) + _OPEN_SHELL
+
+    files = {ENV_FILE: "", debug_script(0): debug(Step(run=""))}
     for number, step in enumerate(job.steps, 1):
         name = f"step-{number}{suffix}"
         command = shlex.join([*shlex.split(job.shell), f"{folder}/{name}"])
+        prepare = set_up(step, "exit 1", f"{_missing_cwd(step)}; exit 1")
         files[name] = step.run.removesuffix("\n") + "\n"
-        files[start_script(number)] = (
-            "exec </dev/null 2>&1\n"
-            f"echo $$ >{shlex.quote(f'{folder}/{PID_FILE}')}\n"
-            f"{_set_up(step, workspace, folder, strict=True)}"
-            f"exec {command}\n"
-        )
-        files[debug_script(number)] = _set_up(step, workspace, folder, strict=False) + _OPEN_SHELL
+        files[start_script(number)] = f"{start}{prepare}exec {command}\n"
+        files[debug_script(number)] = debug(step)
+        if step.condition:
+            # Exit code 1 would skip the step. Its `cwd` may be one that a skipped step makes.
+            prepare = set_up(step, "exit 2", ":")
+            command = shlex.join(condition_command(job, step))
+            files[condition_script(number)] = f"{start}{prepare}exec {command}\n"
+    if job.exports:
+        files[EXPORTS_SCRIPT] = start + _write_exports(job, folder)
     return files
 
 
-def _set_up(step: Step, workspace: str, folder: str, strict: bool) -> str:
-    """Lines that set the step's variables and folder.
+def _shell_name(job: Job) -> str:
+    return PurePath(shell_program(job)).stem.lower()
 
-    A mistake fails a step (`strict`), but must not keep a debugging shell from opening.
-    """
-    load_env, on_missing_cwd = _LOAD_ENV, "exit 1"
-    if not strict:
-        load_env, on_missing_cwd = _LOAD_ENV.replace("exit 1", "continue"), ":"
-    lines = [
-        f"ci_matrix_return='\r'{load_env} <{shlex.quote(f'{folder}/{ENV_FILE}')}",
-        *(f"export {name}={shlex.quote(value)}" for name, value in step.env.items()),
-        f"cd {shlex.quote(workspace)} || exit 1",
-    ]
+
+def _load_env(folder: str, on_mistake: str) -> str:
+    loop = _LOAD_ENV.replace("ON_MISTAKE", on_mistake)
+    source = shlex.quote(f"{folder}/{ENV_FILE}")
+    return f"ci_matrix_return='\r' ci_matrix_bom='\ufeff'{loop} <{source}\n"
+
+
+def _step_variables(step: Step) -> str:
+    return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in step.env.items())
+
+
+def _change_folder(step: Step, workspace: str, on_missing_cwd: str) -> str:
+    lines = f"cd {shlex.quote(workspace)} || exit 2\n"
     if step.cwd:
-        message = shlex.quote(f"ci-matrix: the step's `cwd`, {step.cwd}, is not a folder")
-        change_folder = f"CDPATH= cd -- {shlex.quote(step.cwd)} 2>/dev/null"
-        lines.append(f"{change_folder} || {{ echo {message}; {on_missing_cwd}; }}")
-    return "\n".join(lines) + "\n"
+        lines += f"CDPATH= cd -- {shlex.quote(step.cwd)} 2>/dev/null || {{ {on_missing_cwd}; }}\n"
+    return lines
+
+
+def _missing_cwd(step: Step) -> str:
+    return shlex.join(["echo", f"ci-matrix: the step's `cwd`, {step.cwd}, is not a folder"])
+
+
+def _write_exports(job: Job, folder: str) -> str:
+    """They are unset first, so that a value from the machine's environment is never exported."""
+    writes = "".join(
+        f"""  [ -z "${{{name}+set}}" ] || printf '{name}=%s\\000' "${name}"\n"""
+        for name in job.exports
+    )
+    target = shlex.quote(f"{folder}/{EXPORTS_FILE}")
+    return f"unset {' '.join(job.exports)}\n{_load_env(folder, 'exit 1')}{{\n{writes}}} >{target}\n"

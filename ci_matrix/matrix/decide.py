@@ -52,6 +52,7 @@ class Situation(Struct, frozen=True, kw_only=True):
     labels: Collection[str] = ()  # of the pull request
     any_label: bool = False  # as `any_branch`, for `labels` and `except-labels`
     changed: Collection[str] | None = None
+    base: str = ""  # the commit that `changed` is measured from, in a local run
     changed_folders: Collection[str] = ()  # anything below these may have changed
     changed_images: Collection[str] = ()  # the jobs whose Dockerfile copies something that changed
     include_disabled: bool = False

@@ -35,6 +35,14 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.name or self.run.strip().partition("\n")[0]
 
 
+def provider_step_title(step: Any) -> str:
+    """What to call one of a provider's steps, which is a name or a mapping in its own words."""
+    if isinstance(step, Mapping) and step:
+        key = next((key for key in ("name", "uses", "run", "command") if key in step), None)
+        return provider_step_title(next(iter(step)) if key is None else step[key])
+    return str(step).strip().partition("\n")[0]
+
+
 class ImageBuild(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """An image to build. Paths are relative to the root."""
 

@@ -38,9 +38,11 @@ class Observer:
 
 @dataclass
 class StepResult:
-    """Filled in by whoever runs the step. It stays None if the step is cut short."""
+    """Filled in by whoever runs the step. `exit_code` stays None if the step is cut short."""
 
     exit_code: int | None = None
+    skipped: bool = False
+    failure_allowed: bool = False
 
 
 class JobLog:
@@ -98,6 +100,8 @@ class JobLog:
                     end=self._file.tell(),
                     seconds=round(time.monotonic() - started, 3),
                     exit_code=result.exit_code,
+                    skipped=result.skipped,
+                    failure_allowed=result.failure_allowed,
                 )
             self.steps.append(step)
             self._observer.step_ended(self._job, title, result.exit_code == 0)

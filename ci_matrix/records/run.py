@@ -34,7 +34,14 @@ class StepRecord(Struct, frozen=True, kw_only=True):
     offset: int  # the byte of the log at which its output starts
     end: int  # and the byte after its last
     seconds: float
-    exit_code: int | None  # None if it was cut short
+    exit_code: int | None  # None if it was cut short, and 0 if it was skipped
+    skipped: bool = False  # its `if` was false
+    failure_allowed: bool = False  # it failed or timed out, and has `allow_failure`
+
+    @property
+    def failed(self) -> bool:
+        """Whether it counts against the job."""
+        return self.exit_code != 0 and not self.failure_allowed
 
 
 class Try(Struct, frozen=True, kw_only=True):
@@ -47,10 +54,11 @@ class Try(Struct, frozen=True, kw_only=True):
     steps: tuple[StepRecord, ...] = ()
     junit: tuple[Path, ...] = ()
     coverage: tuple[Path, ...] = ()
+    kept: Path | None = None  # the folder of what `keep` matched, if that was anything
 
     @property
     def failed_step(self) -> StepRecord | None:
-        return next((step for step in self.steps if step.exit_code != 0), None)
+        return next((step for step in self.steps if step.failed), None)
 
 
 class JobRecord(Struct, frozen=True, kw_only=True):
@@ -71,7 +79,9 @@ class JobRecord(Struct, frozen=True, kw_only=True):
     tries: tuple[Try, ...] = ()
     junit: tuple[Path, ...] = ()
     coverage: tuple[Path, ...] = ()
-    artifact: Path | None = None  # one tar, if the job succeeded and has `artifacts`
+    kept: Path | None = None  # of the last try that kept anything
+    exports: Mapping[str, str] = {}
+    artifact: Path | None = None  # one tar, if the job succeeded and has `artifacts` or `exports`
     artifact_digest: str = ""
     fingerprint: str = ""  # of everything that went into the job
 
@@ -91,6 +101,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     tag: str = ""
     pipeline: str = ""
     host: bool = False
+    env: tuple[str, ...] = ()  # the names that `run -e` set
     finished: bool = False  # False while it runs, and ever after if its process was killed
     interrupted: bool = False
     jobs: tuple[JobRecord, ...] = ()

@@ -126,7 +126,7 @@ def _logged_causes(job: JobRecord, rules: Rules, limit: int) -> list[Cause]:
     causes = []
     with job.log.open("rb") as file:
         for step in steps:
-            if step.exit_code == 0:
+            if not step.failed:
                 continue
             file.seek(0)
             causes += causes_in(

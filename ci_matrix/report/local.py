@@ -25,6 +25,8 @@ def local_evidence(root: Path, plan: Plan | None, head: RunRecord, base: str = "
             others.append(history.load(folder))
         except CiMatrixError as error:
             warnings.append(str(error))
+    # With other variables from `run -e`, a difference may be theirs and not the code's.
+    others = [run for run in others if not (run.env or head.env)]
     # A run of the very same code says nothing about the change.
     clean = [run for run in others if not run.dirty and (head.dirty or run.commit != head.commit)]
     clean = [run for run in clean if run.host == head.host]

@@ -129,7 +129,7 @@ def start_run(request: RunRequest, jobs: Sequence[Job]) -> Iterator[RunContext]:
         yield RunContext(
             plan=request.plan,
             source_tree=request.source_tree,
-            origin=request.origin,
+            origin=replace(request.origin, run_id=request.origin.run_id or run_id),
             settings=request.settings,
             observer=request.observer,
             stop=stop,
@@ -139,7 +139,7 @@ def start_run(request: RunRequest, jobs: Sequence[Job]) -> Iterator[RunContext]:
             sources=sources,
             dirty=dirty,
             past_results=PastResults(root),
-            masked_values=values_to_mask(request.plan),
+            masked_values=values_to_mask(request.plan, request.origin.env),
         )
 
 
@@ -153,6 +153,7 @@ def _header(request: RunRequest, run_id: str, started: datetime) -> RunRecord:
         tag=origin.tag,
         pipeline=origin.pipeline,
         host=request.settings.machines.host,
+        env=tuple(origin.env),
     )
 
 

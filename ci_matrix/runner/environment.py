@@ -1,37 +1,75 @@
 """The variables that a job's steps see."""
 
 import os
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from ci_matrix import git
+from ci_matrix.errors import CheckFailedError
+from ci_matrix.files import decode_text
 from ci_matrix.matrix.decide import Situation
 from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.plan import Plan
 
+RUN_ID = "CI_MATRIX_RUN_ID"
+_OUR_PREFIX = "CI_MATRIX_"
+_OURS = ("CI", f"{_OUR_PREFIX}*")
+_LOOKS_SECRET = re.compile("SECRET|TOKEN|PASSWORD|KEY", re.IGNORECASE)
+# These describe this machine and would break a container, so a glob does not pass them.
+_MACHINE_VARIABLES = {"PATH", "HOME", "HOSTNAME", "PWD", "OLDPWD", "SHELL", "SHLVL", "TMPDIR", "_"}
+_ENV_FILE_LINE = re.compile(r"([A-Za-z_][^\s=\0]*)(?:=([^\0]*)|\s*)")
+
 
 class Origin(Struct, frozen=True, kw_only=True):
-    """The pipeline and the commit that a run is for."""
+    """What a run is for, and what started it."""
 
     pipeline: str = ""
     branch: str = ""
     tag: str = ""
     sha: str = ""
+    event: str = ""
+    pr: str = ""
+    base_sha: str = ""
+    run_id: str = ""  # the provider's; a local run fills in its own
+    provider: str = ""  # "" for a local run
+    env: Mapping[str, str] = {}  # from `run -e`
 
 
-def local_origin(plan: Plan, situation: Situation) -> Origin:
+class JobEnvironment(NamedTuple):
+    """All of a job's variables except those that the sandbox adds. No name is in both parts."""
+
+    variables: dict[str, str]
+    secrets: dict[str, str]
+
+
+def local_origin(plan: Plan, situation: Situation, env: Mapping[str, str]) -> Origin:
     """The origin of a run in the user's own checkout."""
     sha = git.commit(plan.root)
     branch = situation.branch or git.branch(plan.root)
     tag = ""
     if sha and not branch:
         tag = git.line(plan.root, "tag", "--points-at", "HEAD").partition("\n")[0]
-    pipeline = situation.pipeline.name if situation.pipeline else ""
-    return Origin(pipeline=pipeline, branch=branch, tag=tag, sha=sha)
+    pipeline = situation.pipeline
+    return Origin(
+        pipeline=pipeline.name if pipeline else "",
+        branch=branch,
+        tag=tag,
+        sha=sha,
+        event=pipeline.on.value if pipeline else "",
+        base_sha=situation.base,
+        env=env,
+    )
 
 
 def job_variables(job: Job, origin: Origin) -> dict[str, str]:
-    """All of the job's variables except its secrets and those that the sandbox adds."""
+    """The variables that come from the matrix and the command line."""
+    given = {name: value for name, value in origin.env.items() if not _is_secret(name, job)}
     return {
         "CI": "true",
         "CI_MATRIX_JOB": job.name,
@@ -41,15 +79,113 @@ def job_variables(job: Job, origin: Origin) -> dict[str, str]:
         "CI_MATRIX_BRANCH": origin.branch,
         "CI_MATRIX_TAG": origin.tag,
         "CI_MATRIX_SHA": origin.sha,
+        "CI_MATRIX_EVENT": origin.event,
+        "CI_MATRIX_PR": origin.pr,
+        "CI_MATRIX_BASE_SHA": origin.base_sha,
+        RUN_ID: origin.run_id,
         **job.env,
+        **given,
     }
 
 
-def job_secrets(job: Job) -> dict[str, str]:
-    """Those of the job's secrets that are set here."""
-    return {name: os.environ[name] for name in job.secrets if name in os.environ}
+def job_environment(
+    plan: Plan, job: Job, origin: Origin, exports: Mapping[str, str]
+) -> JobEnvironment:
+    """`exports` are those of the job's needs. Of two values for a name, the later one wins."""
+    from_files, bare_names = _read_env_files(plan.root, job.docker.env_file)
+    passed = passed_variables(plan, (*job.pass_env, *bare_names))
+    secrets = {name: os.environ[name] for name in job.secrets if name in os.environ}
+    merged = {**from_files, **passed, **job_variables(job, origin), **exports, **secrets}
+    environment = JobEnvironment({}, {})
+    for name, value in {**merged, **origin.env}.items():
+        is_passed_secret = passed.get(name) == value and _LOOKS_SECRET.search(name)
+        is_given_secret = name in origin.env and _is_secret(name, job)
+        if name in secrets or is_passed_secret or is_given_secret:
+            environment.secrets[name] = value
+        else:
+            environment.variables[name] = value
+    return environment
 
 
-def values_to_mask(plan: Plan) -> tuple[str, ...]:
+def variables_to_compare(job: Job, variables: Mapping[str, str]) -> dict[str, str]:
+    """The variables that decide reuse. The run's id is always new, so it counts only if used."""
+    if RUN_ID in repr(job):
+        return dict(variables)
+    return {name: value for name, value in variables.items() if name != RUN_ID}
+
+
+def build_variables(variables: Mapping[str, str], job: Job) -> dict[str, str]:
+    """The variables that may change what a build makes, so that its cache goes out of date.
+
+    Ours and those of `pass_env` are left out, since many differ on every run.
+    """
+    return {
+        name: value
+        for name, value in variables.items()
+        if name in job.env or not any(fnmatchcase(name, p) for p in (*_OURS, *job.pass_env))
+    }
+
+
+def passed_variables(plan: Plan, patterns: Iterable[str]) -> dict[str, str]:
+    """The variables of this machine that `pass_env` picks. Ours and the registry's never pass."""
+    login = {plan.registry.password, plan.registry.write_password} if plan.registry else set()
+    names = {
+        name
+        for pattern in patterns
+        for name in os.environ
+        if name == pattern or (fnmatchcase(name, pattern) and name not in _MACHINE_VARIABLES)
+    }
+    allowed = (name for name in sorted(names - login) if not name.startswith(_OUR_PREFIX))
+    return {name: os.environ[name] for name in allowed}
+
+
+def values_to_mask(plan: Plan, given: Mapping[str, str]) -> tuple[str, ...]:
     """Every job's secrets: a job can print another's, from an artifact or from the host."""
-    return tuple({value for job in plan.jobs.values() for value in job_secrets(job).values()})
+    jobs = plan.jobs.values()
+    patterns = {pattern for job in jobs for pattern in job.pass_env}
+    for path in {path for job in jobs for path in job.docker.env_file}:
+        with suppress(CheckFailedError):  # the jobs that use the file report this
+            patterns.update(_read_env_files(plan.root, [path])[1])
+    names = {name for job in jobs for name in job.secrets}
+    names.update(filter(_LOOKS_SECRET.search, passed_variables(plan, patterns)))
+    values = {os.environ[name] for name in names if name in os.environ}
+    values.update(given[name] for name in given if any(_is_secret(name, job) for job in jobs))
+    return tuple(values)
+
+
+def _is_secret(name: str, job: Job) -> bool:
+    if name in job.secrets:
+        return True
+    is_passed = any(fnmatchcase(name, pattern) for pattern in job.pass_env)
+    return is_passed and bool(_LOOKS_SECRET.search(name))
+
+
+def _read_env_files(root: Path, paths: Iterable[str]) -> tuple[dict[str, str], list[str]]:
+    """The values in files of Docker's `--env-file` format, and the names that stand alone."""
+    values, bare_names = {}, []
+    for path in paths:
+        for number, line in enumerate(re.split(r"\r\n?|\n", _env_file_text(root, path)), 1):
+            if not line.strip() or line.lstrip().startswith("#"):
+                continue
+            found = _ENV_FILE_LINE.fullmatch(line.lstrip())
+            if not found:  # the line is not quoted, since it may hold a password
+                raise CheckFailedError(
+                    f"{path}:{number}: `docker.env_file` takes lines of NAME=VALUE, "
+                    "with no `export` and no space before the ="
+                )
+            if found[2] is None:
+                bare_names.append(found[1])
+            else:
+                values[found[1]] = found[2]
+    return values, bare_names
+
+
+def _env_file_text(root: Path, path: str) -> str:
+    try:
+        if not (root / path).resolve().is_relative_to(root.resolve()):
+            raise CheckFailedError(f"`docker.env_file` names {path}, a link out of the project")
+        return decode_text((root / path).read_bytes())
+    except (OSError, RuntimeError) as error:  # the latter is a loop of links
+        why = getattr(error, "strerror", error)
+        message = f"`docker.env_file` names {path}, which cannot be read: {why}"
+        raise CheckFailedError(message) from None

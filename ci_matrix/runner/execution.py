@@ -1,33 +1,39 @@
 """One job, from its first try to its record."""
 
 import errno
-import os
 import tarfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ci_matrix.cancellation import StoppedError
-from ci_matrix.errors import CheckFailedError, MachineError
+from ci_matrix.errors import CheckFailedError, MachineError, abridge, count_of
 from ci_matrix.machines import step_scripts
 from ci_matrix.machines.gpus import Device, NoGpuError
 from ci_matrix.machines.machine import Sandbox, SandboxInputs, Terminal
-from ci_matrix.matrix.job import Job
+from ci_matrix.matrix.job import Job, provider_step_title
 from ci_matrix.records.log import JobLog
-from ci_matrix.records.run import JobRecord, Status, Try
-from ci_matrix.runner import reuse
+from ci_matrix.records.run import JobRecord, Status, StepRecord, Try
+from ci_matrix.runner import exports, reuse
 from ci_matrix.runner.context import RunContext
-from ci_matrix.runner.environment import job_secrets, job_variables
+from ci_matrix.runner.environment import (
+    JobEnvironment,
+    build_variables,
+    job_environment,
+    variables_to_compare,
+)
 from ci_matrix.runner.job_files import JobFiles
-from ci_matrix.runner.steps import run_steps
+from ci_matrix.runner.steps import Steps
 from ci_matrix.workspace import artifacts
 
 # These end a try with a status. Any other exception is a bug of ours, and ends the run.
 _EXPECTED_ERRORS = (StoppedError, CheckFailedError, MachineError, OSError, tarfile.TarError)
+_ONLY_PROVIDER_STEPS = "only the provider's own steps run"
 
 
 def artifacts_of(needs: Mapping[str, JobRecord]) -> dict[str, Path]:
@@ -70,12 +76,18 @@ class Execution:
                 break
         last = tries[-1]
         flaky = last.status is Status.PASSED and len(tries) > 1
-        if last.status in (Status.SKIPPED, Status.CACHED):
+        reason = last.reason
+        if flaky:
+            reason = "; ".join(filter(None, [f"flaky: it passed on try {len(tries)}", reason]))
+        kept = next((each.kept for each in reversed(tries) if each.kept), None)
+        tried_conditions = any(step.skipped or step.failure_allowed for step in last.steps)
+        if last.status in (Status.SKIPPED, Status.CACHED) and not tried_conditions:
             tries = []
         return replace(
             self._record,
             status=last.status,
-            reason=f"flaky: it passed on try {len(tries)}" if flaky else last.reason,
+            reason=reason,
+            kept=kept,
             started=started,
             seconds=round(time.monotonic() - clock, 3),
             flaky=flaky,
@@ -102,7 +114,7 @@ class Execution:
 
     def _try(self, number: int) -> Try:
         clock = time.monotonic()
-        self._record = replace(self._record, junit=(), coverage=())
+        self._record = replace(self._record, junit=(), coverage=(), kept=None)
         try:
             log = self._run.open_log(self._job, number)
         except OSError as error:
@@ -123,12 +135,17 @@ class Execution:
             steps=tuple(log.steps),
             junit=self._record.junit,
             coverage=self._record.coverage,
+            kept=self._record.kept,
         )
 
     def _skip_reuse_or_run(self, log: JobLog) -> tuple[Status, str]:
         mismatch = self._runner_mismatch()
         if mismatch:
             return Status.SKIPPED, mismatch
+        if not self._job.steps and not self._provider_runs_steps():
+            return Status.SKIPPED, f"it has no steps but {self._steps_left_out()}"
+        if not self._job.steps and not self._job.hands_over:
+            return Status.PASSED, _ONLY_PROVIDER_STEPS
         gpus = self._machine.gpus.candidates(self._job, log)
         image_id = self._machine.prepare_image(self._job, log)
         reused_run = self._reuse(image_id)
@@ -146,14 +163,34 @@ class Execution:
             return f"its runner is {runner.system}, and this machine is {self._machine.system}"
         return ""
 
+    def _provider_runs_steps(self) -> bool:
+        return bool(self._job.provider_steps(self._run.origin.provider))
+
+    def _steps_left_out(self) -> str:
+        """Names the steps that only a provider can run, unless that provider started this run."""
+        named = []
+        for provider in self._job.provider_settings:
+            steps = self._job.provider_steps(provider)
+            if steps and provider != self._run.origin.provider:
+                named.append(f"{provider}'s ({', '.join(map(provider_step_title, steps))})")
+        return " and ".join(named)
+
+    @cached_property
+    def _environment(self) -> JobEnvironment:
+        run = self._run
+        artifacts.check(self._artifacts)
+        received = exports.received(run.plan, self._artifacts)
+        return job_environment(run.plan, self._job, run.origin, received)
+
     def _reuse(self, image_id: str | None) -> str:
         """Take an earlier result if that is allowed and one matches. Returns its run's id."""
         run, job = self._run, self._job
         if self._needs is None:
             return ""
         sources = run.stop.result(run.sources).digest
-        variables = job_variables(job, run.origin)
-        fingerprint = reuse.fingerprint(job, variables, image_id, sources, self._needs)
+        variables = variables_to_compare(job, self._environment.variables)
+        secrets = self._environment.secrets
+        fingerprint = reuse.fingerprint(job, variables, secrets, image_id, sources, self._needs)
         self._record = replace(self._record, fingerprint=fingerprint)
         if not self._may_reuse:
             return ""
@@ -166,16 +203,18 @@ class Execution:
     @contextmanager
     def _sandbox(self, candidate_gpus: list[Device], log: JobLog) -> Iterator[Sandbox]:
         run, job = self._run, self._job
-        artifacts.check(self._artifacts)
+        variables, secrets = self._environment
         with self._machine.gpus.lease(job, candidate_gpus, log) as gpus:
             sources = run.stop.result(run.sources)
             for note in (*sources.notes, *self._setup_notes()):
                 log.note(note)
             log.progress("copying the sources")
-            contents = self._files.starting_contents(self._artifacts, log)
+            contents = self._files.starting_contents(
+                self._artifacts, build_variables(variables, job), log
+            )
             inputs = SandboxInputs(
                 contents=contents,
-                env=job_variables(job, run.origin) | job_secrets(job),
+                env=variables | secrets,
                 gpus=gpus,
             )
             sandbox = self._machine.open_sandbox(job, inputs, log)
@@ -192,15 +231,21 @@ class Execution:
             why = "--host" if self._job.image else "the job has no image"
             yield f"running on this machine, with no container ({why})"
         for name in self._job.secrets:
-            if not os.environ.get(name):
+            if not self._environment.secrets.get(name):
                 yield f"the secret {name} is not set here"
+        left_out = self._steps_left_out()
+        if left_out and not self._run.settings.machines.in_ci:
+            yield f"a local run leaves out the provider's own steps: {left_out}"
 
     def _run_in(self, sandbox: Sandbox, log: JobLog) -> tuple[Status, str]:
-        failure = run_steps(self._job, sandbox, log, self._run.stop)
+        steps = Steps(self._job, sandbox, log, self._run.stop)
+        steps.run()
+        failure = steps.failure
         log.progress("collecting files")
         junit = self._files.save_reports("junit", self._job.junit, sandbox, log)
         coverage = self._files.save_reports("coverage", self._job.coverage, sandbox, log)
-        self._record = replace(self._record, junit=junit, coverage=coverage)
+        kept = self._files.save_kept(sandbox, log)
+        self._record = replace(self._record, junit=junit, coverage=coverage, kept=kept)
         self._files.save_caches(sandbox, log)
         if failure:
             terminal = self._run.settings.shell_on_failure
@@ -208,10 +253,35 @@ class Execution:
                 log.note(f"{failure.reason}; this is a shell where it did, and `exit` leaves it")
                 sandbox.interact(step_scripts.debug_script(failure.step), terminal)
             return failure.status, failure.reason
-        if self._job.artifacts:
-            archive, digest = self._files.save_artifacts(sandbox)
-            self._record = replace(self._record, artifact=archive, artifact_digest=digest)
-        return Status.PASSED, ""
+        if not steps.any_ran and not self._provider_runs_steps():
+            return Status.SKIPPED, f"it ran no step: {_remarks(log.steps)}"
+        if self._job.hands_over:
+            self._hand_over(sandbox, log)
+        if not steps.any_ran:
+            return Status.PASSED, _ONLY_PROVIDER_STEPS
+        return Status.PASSED, _remarks(log.steps)
+
+    def _hand_over(self, sandbox: Sandbox, log: JobLog) -> None:
+        exported = {}
+        if self._job.exports:
+            given = self._environment.variables | self._environment.secrets
+            exported = exports.collect(self._job, given, sandbox, log, self._run.stop)
+        archive, digest = self._files.save_artifacts(sandbox, exported)
+        self._record = replace(
+            self._record, artifact=archive, artifact_digest=digest, exports=exported
+        )
+
+
+def _remarks(steps: Sequence[StepRecord]) -> str:
+    """What a pass must not hide: the steps that were skipped, or failed and were allowed to."""
+    failed = [f"'{step.title}'" for step in steps if step.failure_allowed]
+    skipped = [f"'{step.title}'" for step in steps if step.skipped]
+    remarks = []
+    if failed:
+        remarks.append(f"{count_of(len(failed), 'allowed failure')} ({abridge(failed, 3)})")
+    if skipped:
+        remarks.append(f"{count_of(len(skipped), 'step')} skipped ({abridge(skipped, 3)})")
+    return "; ".join(remarks)
 
 
 def _outcome_of(error: Exception) -> tuple[Status, str]:

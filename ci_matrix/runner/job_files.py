@@ -5,14 +5,17 @@ from pathlib import Path
 
 from ci_matrix.machines.machine import Sandbox
 from ci_matrix.machines.paths import digest, folder_name, user_folder
+from ci_matrix.masking import Masker
 from ci_matrix.matrix.job import Job
 from ci_matrix.records.log import JobLog
+from ci_matrix.runner import exports
 from ci_matrix.runner.cleaning import caches_folder
 from ci_matrix.runner.context import RunContext
 from ci_matrix.workspace import outputs
 from ci_matrix.workspace.contents import Contents
 
 ARTIFACTS = "artifacts.tar"
+KEPT = "keep"
 
 
 class JobFiles:
@@ -21,11 +24,13 @@ class JobFiles:
         self._job = job
         self._contents: Contents | None = None  # of the current try
 
-    def starting_contents(self, needs: Mapping[str, Path], log: JobLog) -> Contents:
-        """What a try starts with, given the artifacts of the job's needs."""
+    def starting_contents(
+        self, needs: Mapping[str, Path], env: Mapping[str, str], log: JobLog
+    ) -> Contents:
+        """What a try starts with, given its needs' artifacts and the variables chosen for it."""
         run, job = self._run, self._job
         sources = run.stop.result(run.sources)
-        settings = digest(ascii((job.steps, job.env, job.shell, job.image)))
+        settings = digest(ascii((job.steps, env, job.shell, job.image)))
         archives, lasting = self._cache_archives(), self._lasting_folders()
         contents = Contents(sources, needs, archives, lasting, settings, run.stop)
         for note in contents.notes:
@@ -55,11 +60,25 @@ class JobFiles:
             log.note(f"`{setting}` names {pattern}, but the job left nothing there")
         return saved
 
-    def save_artifacts(self, sandbox: Sandbox) -> tuple[Path, str]:
-        """Returns the archive and its digest."""
+    def save_kept(self, sandbox: Sandbox, log: JobLog) -> Path | None:
+        """Copy what `keep` matches to a folder beside the try's log. None if that is nothing."""
+        matches = outputs.Matches(sandbox, self._job.keep, self._run.stop)
+        folder = log.path.with_suffix("") / KEPT
+        for note in outputs.keep_files(matches, folder, Masker(self._run.masked_values)):
+            log.note(note)
+        if not folder.exists():
+            return None
+        log.note(f"what `keep` matched is in {folder}")
+        return folder
+
+    def save_artifacts(self, sandbox: Sandbox, exported: Mapping[str, str]) -> tuple[Path, str]:
+        """Returns the archive, which holds the exports too, and its digest."""
+        first = []
+        if self._job.exports:
+            first.append(exports.as_member(exported, Masker(self._run.masked_values)))
         archive = self._run.job_folder(self._job) / ARTIFACTS
         archive_digest = outputs.keep_artifacts(
-            sandbox, self._job.artifacts, archive, self._run.stop
+            sandbox, self._job.artifacts, archive, self._run.stop, first
         )
         return archive, archive_digest
 

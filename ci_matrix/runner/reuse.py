@@ -26,6 +26,7 @@ _SHELL_STATE = {"_", "PWD", "OLDPWD", "SHLVL"}
 def fingerprint(
     job: Job,
     variables: Mapping[str, str],
+    secrets: Mapping[str, str],
     image_id: str | None,
     sources: str,
     needs: Mapping[str, JobRecord],
@@ -35,12 +36,13 @@ def fingerprint(
         return ""
     settings = {name: value for name, value in asdict(job).items() if name not in _NOT_INPUTS}
     # A container gets only its secrets from our environment. A job with none inherits all of it.
-    names = job.secrets if image_id else os.environ.keys() - _SHELL_STATE
-    inherited = repr(sorted((name, os.environ.get(name)) for name in names)).encode()
-    if job.secrets:  # a slow hash, so that a record is no quick way to test guesses at them
-        inherited = hashlib.pbkdf2_hmac("sha256", inherited, sources.encode(), 100_000)
+    names = () if image_id else os.environ.keys() - _SHELL_STATE
+    inherited = repr(sorted({**{name: os.environ[name] for name in names}, **secrets}.items()))
+    hashed = inherited.encode()
+    if secrets:  # a slow hash, so that a record is no quick way to test guesses at them
+        hashed = hashlib.pbkdf2_hmac("sha256", hashed, sources.encode(), 100_000)
     received = {name: (need.fingerprint, need.artifact_digest) for name, need in needs.items()}
-    return digest(repr(settings), repr(variables), image_id, sources, inherited, received)
+    return digest(repr(settings), repr(variables), image_id, sources, hashed, received)
 
 
 class PastResult(NamedTuple):
@@ -97,8 +99,12 @@ def _link_files(record: JobRecord, folder: Path) -> JobRecord:
             shutil.copyfile(path, new)
         return new
 
+    for path in record.kept.rglob("*") if record.kept else ():
+        if path.is_file():
+            link(path)
     return replace(
         record,
+        kept=record.kept and folder / record.kept.relative_to(record.log.parent),
         artifact=record.artifact and link(record.artifact),
         junit=tuple(map(link, record.junit)),
         coverage=tuple(map(link, record.coverage)),

@@ -14,7 +14,7 @@ from ci_matrix.runner.execution import Execution, artifacts_of
 from ci_matrix.runner.selected_jobs import SelectedJobs
 
 MAX_DEFAULT_SLOTS = 8  # the jobs' own builds are parallel too
-STOP_TIMEOUT = 10  # seconds that cancelled jobs get to remove their containers
+STOP_TIMEOUT = 20  # seconds that cancelled jobs get to end their steps and remove their containers
 UNFINISHED = f"it had not ended when {INTERRUPTION}"
 
 

@@ -13,8 +13,11 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from ci_matrix.errors import CheckFailedError, MachineError
+from ci_matrix.files import STATE_FOLDER
 from ci_matrix.workspace import tars
 from ci_matrix.workspace.tars import Member
+
+EXPORTS = f"{STATE_FOLDER}/exports.json"  # a member that holds variables, and is never unpacked
 
 
 class _Entry(NamedTuple):
@@ -46,7 +49,8 @@ def check(archives: Mapping[str, Path]) -> None:
 
 def members(archives: Mapping[str, Path]) -> Iterator[Member]:
     for archive in archives.values():
-        yield from tars.with_parents(tars.read(archive))
+        files = (member for member in tars.read(archive) if member.info.name != EXPORTS)
+        yield from tars.with_parents(files)
 
 
 def _entries(need: str, archive: Path) -> Iterator[tuple[str, _Entry]]:
@@ -56,6 +60,8 @@ def _entries(need: str, archive: Path) -> Iterator[tuple[str, _Entry]]:
     with archive.open("rb") as stream, tarfile.open(fileobj=stream, mode="r:") as tar:
         for info in tars.headers(tar):
             name, target = posixpath.normpath(info.name), posixpath.normpath(info.linkname)
+            if name == EXPORTS:
+                continue
             if _is_outside(info.name) or (name == "." and not info.isdir()):
                 raise _refusal(need, info.name, "is outside the workspace")
             for parent in tars.parents(name):

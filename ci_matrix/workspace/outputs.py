@@ -1,4 +1,4 @@
-"""What is kept of a job's workspace: artifacts, reports and caches."""
+"""What is kept of a job's workspace: artifacts, reports, `keep` files and caches."""
 
 import posixpath
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import Protocol
 
 from ci_matrix.cancellation import Stop
 from ci_matrix.errors import CheckFailedError
-from ci_matrix.masking import save_masked_report
+from ci_matrix.masking import Masker, save_masked_report
 from ci_matrix.text import valid_utf8
 from ci_matrix.workspace import caches, tars
 from ci_matrix.workspace.contents import Contents
@@ -55,10 +55,12 @@ class Matches:
                 yield from tars.under(name, self._reader.read(name))
 
 
-def keep_artifacts(reader: Reader, patterns: Sequence[str], archive: Path, stop: Stop) -> str:
-    """Save what the patterns match as a tar, and return its digest."""
+def keep_artifacts(
+    reader: Reader, patterns: Sequence[str], archive: Path, stop: Stop, first: Sequence[Member] = ()
+) -> str:
+    """Save `first` and what the patterns match as a tar, and return its digest."""
     matches = Matches(reader, patterns, stop)
-    digest = tars.write(archive, matches.members(hard_links=True), stop)
+    digest = tars.write(archive, chain(first, matches.members(hard_links=True)), stop)
     if matches.unmatched:
         archive.unlink()
         raise CheckFailedError(
@@ -71,13 +73,48 @@ def keep_reports(matches: Matches, folder: Path, secrets: Sequence[str]) -> tupl
     """Save reports under a folder. They quote what tests printed, so secrets are masked."""
     kept = []
     for info, content in matches.members(hard_links=False):
-        name = PureWindowsPath(info.name)
-        if info.isreg() and not name.anchor and ".." not in name.parts:
+        if info.isreg() and _stays_inside(info.name):
             path = folder / valid_utf8(info.name)
             path.parent.mkdir(parents=True, exist_ok=True)
             save_masked_report(content, path, secrets)
             kept.append(path)
     return tuple(kept)
+
+
+def keep_files(matches: Matches, folder: Path, masker: Masker) -> list[str]:
+    """Save files as they are under a folder, and return a note on each that is left out.
+
+    Masking would ruin a binary file, so one that holds a secret is withheld. Links are left out
+    because a provider's upload would follow them to the machine's own files.
+    """
+    notes = []
+    for info, content in matches.members(hard_links=False):
+        if info.issym():
+            notes.append(f"`keep` leaves out {info.name}, which is a link")
+        if not (info.isreg() and _stays_inside(info.name)):
+            continue
+        # Under another name until it is known to be safe, in case the run is killed meanwhile.
+        unchecked = folder.parent.with_name(f".{folder.name}.tmp")
+        try:
+            with unchecked.open("wb") as file:
+                tars.write_sparse(file, content)
+            with unchecked.open("rb") as saved:
+                is_secret = masker.file_holds_secret(tars.chunks(saved))
+            if is_secret or masker.holds_secret(info.name):
+                notes.append(f"`keep` withholds {info.name}, which holds a secret's value")
+                continue
+            path = folder / valid_utf8(info.name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            unchecked.chmod(info.mode & 0o755 | 0o600)
+            unchecked.replace(path)
+        finally:
+            unchecked.unlink(missing_ok=True)
+    return notes
+
+
+def _stays_inside(name: str) -> bool:
+    path = PureWindowsPath(name)  # split at both kinds of slash
+    return not path.anchor and ".." not in path.parts
 
 
 def keep_cache(

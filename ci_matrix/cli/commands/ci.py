@@ -182,10 +182,10 @@ def describe_command(plan: Plan, name: str, pipeline: str | None) -> None:
     """Print what must be fetched before a job, and kept after it."""
     job = plan.job(name)
     needs = decide(plan, _situation(plan, pipeline))[job.name].needs
-    with_artifacts = [need for need in needs if plan.jobs[need].artifacts]
+    with_artifacts = [need for need in needs if plan.jobs[need].hands_over]
     for provider in registry.all_providers():
         _print_outputs(provider.download_outputs(with_artifacts))
-    flags = {"artifacts": job.artifacts, "cache": job.cache}
+    flags = {"artifacts": job.hands_over, "cache": job.cache}
     _print_outputs({name: str(bool(value)).lower() for name, value in flags.items()})
 
 

@@ -8,7 +8,13 @@ from ci_matrix.cli.display.run_summary import summary
 from ci_matrix.cli.display.streams import DirectDisplay, display_for
 from ci_matrix.cli.display.terminal import UserTerminal
 from ci_matrix.cli.options import json_option, pass_plan, pass_selection
-from ci_matrix.cli.run_options import disabled_option, host_option, pass_build_options, pull_option
+from ci_matrix.cli.run_options import (
+    disabled_option,
+    env_option,
+    host_option,
+    pass_build_options,
+    pull_option,
+)
 from ci_matrix.cli.signals import stop_on_signals
 from ci_matrix.errors import MachineError, UsageError
 from ci_matrix.machines.docker.images.recipe import BuildOptions
@@ -33,6 +39,7 @@ from ci_matrix.workspace.manifest import working_tree
 @click.option("--failed", is_flag=True, help="Only jobs that did not pass last time.")
 @click.option("--shell-on-failure", is_flag=True, help="Open a shell where a step failed.")
 @click.option("--dry-run", is_flag=True, help="Print equivalent docker commands, and run nothing.")
+@env_option
 @disabled_option
 @host_option
 @pull_option
@@ -49,6 +56,7 @@ def command(
     parallel: int | None,
     fail_fast: bool,
     cached: bool,
+    env: dict[str, str],
     host: bool,
     pull: bool,
     build: BuildOptions,
@@ -63,7 +71,7 @@ def command(
     """
     situation = replace(selection.situation, include_disabled=include_disabled)
     selected = select_jobs(plan, replace(selection, situation=situation), only_failed=failed)
-    origin = local_origin(plan, situation)
+    origin = local_origin(plan, situation, env)
     machines = MachineOptions(host=host, pull=pull, build=build)
     if dry_run:
         lines = list(script_lines(plan.root, selected, origin, machines))
@@ -118,6 +126,8 @@ def _json(record: RunRecord) -> dict[str, object]:
             "unstable": job.unstable,
             "logs": [str(attempt.log) for attempt in job.tries],
             "artifact": job.artifact and str(job.artifact),
+            "kept": job.kept and str(job.kept),
+            "exports": job.exports,
         }
         for job in record.jobs
     ]

@@ -6,7 +6,13 @@ from msgspec.structs import replace
 from ci_matrix.cli.display.streams import DirectDisplay
 from ci_matrix.cli.display.terminal import UserTerminal
 from ci_matrix.cli.options import job_argument, pass_plan, pass_situation
-from ci_matrix.cli.run_options import disabled_option, host_option, pass_build_options, pull_option
+from ci_matrix.cli.run_options import (
+    disabled_option,
+    env_option,
+    host_option,
+    pass_build_options,
+    pull_option,
+)
 from ci_matrix.cli.signals import stop_on_signals
 from ci_matrix.errors import UsageError
 from ci_matrix.machines.docker.images.recipe import BuildOptions
@@ -25,6 +31,7 @@ from ci_matrix.workspace.manifest import working_tree
 @pass_plan
 @job_argument
 @pass_situation
+@env_option
 @disabled_option
 @host_option
 @pull_option
@@ -34,6 +41,7 @@ def command(
     name: str,
     situation: Situation,
     include_disabled: bool,
+    env: dict[str, str],
     host: bool,
     pull: bool,
     build: BuildOptions,
@@ -57,7 +65,7 @@ def command(
         request = RunRequest(
             plan=plan,
             source_tree=lambda: working_tree(plan.root.absolute(), stop),
-            origin=local_origin(plan, situation),
+            origin=local_origin(plan, situation, env),
             settings=Settings(machines=machines, parallel=1),
             observer=DirectDisplay(sys.stderr, stop),
             stop=stop,

@@ -26,7 +26,17 @@ from ci_matrix.workspace import tars
 from ci_matrix.workspace.sources import WORKSPACE
 from ci_matrix.workspace.tars import Member
 
-_KILL = 'read -r pid <"$1"; kill -KILL "-$pid" "$pid"'
+# In an image with no setsid, a step has no process group of its own.
+_KILL = """
+read -r pid <"$1"
+send() { kill "-$1" "-$pid" || kill "-$1" "$pid"; }
+tenths=$(($2 * 10))
+send TERM
+while [ "$tenths" -gt 0 ] && send 0; do
+  sleep 0.1 && tenths=$((tenths - 1)) || { sleep 1; tenths=$((tenths - 10)); }
+done
+send KILL
+"""
 _WRITTEN_FILES = 'cd "$1" && find . -name .git -prune -o ! -type d -newer "$2" -print0 2>&-'
 _DIAGNOSE = f"""
 command -v "$1" >/dev/null || echo no-shell
@@ -121,11 +131,12 @@ class ContainerSandbox:
     def execute(self, script: str, output: Output) -> int:
         if self._launcher is None or self._launcher.has_ended:
             self._launcher = Launcher(self._container, self._env, output)
-        last = script == step_scripts.start_script(len(self._job.steps))
+        last = step_scripts.may_be_last(self._job, script)
         return self._launcher.run(f"{self.scripts}/{script}", last)
 
-    def kill_step(self) -> None:
-        self._container.exec_output(_KILL, f"{self.scripts}/{step_scripts.PID_FILE}", user="0")
+    def kill_step(self, grace: int) -> None:
+        pid_file = f"{self.scripts}/{step_scripts.PID_FILE}"
+        self._container.exec_output(_KILL, pid_file, str(grace), user="0")
 
     def diagnose(self, exit_code: int) -> str:
         program = step_scripts.shell_program(self._job)

@@ -5,12 +5,13 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from ci_matrix.cancellation import Stop, background
+from ci_matrix.cancellation import POLL_SECONDS, Stop, background
 from ci_matrix.errors import MachineError
 from ci_matrix.machines import step_scripts
 from ci_matrix.machines.gpus import VISIBLE_DEVICES
@@ -102,8 +103,9 @@ class HostSandbox:
             return 128 - code
         return code
 
-    def kill_step(self) -> None:
+    def kill_step(self, grace: int) -> None:
         for process, _ in self._started[-1:]:
+            _terminate(process, grace)
             _kill(process)
 
     def diagnose(self, exit_code: int) -> str:
@@ -159,6 +161,17 @@ def _copy(process: subprocess.Popen[bytes], output: Output) -> None:
         except OSError:  # the log cannot be written
             _kill(process)
             raise
+
+
+def _terminate(process: subprocess.Popen[bytes], grace: int) -> None:
+    """Ask a step's processes to end, and wait for that. Windows has no such request."""
+    if sys.platform != "win32":
+        deadline = time.monotonic() + grace
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGTERM)
+            while time.monotonic() < deadline:
+                time.sleep(POLL_SECONDS)
+                os.killpg(process.pid, 0)  # raises once they have all ended
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
