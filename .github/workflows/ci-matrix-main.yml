@@ -20,6 +20,7 @@ jobs:
     outputs:
       jobs: ${{ steps.plan.outputs.jobs }}
       required: ${{ steps.plan.outputs.required }}
+      bundle: ${{ steps.pack.outputs.bundle }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
@@ -31,6 +32,22 @@ jobs:
         id: plan
         shell: bash
         run: 'ci-matrix ci plan >> "$GITHUB_OUTPUT"'
+      - name: Pack ci-matrix for the other jobs
+        id: pack
+        if: steps.plan.outputs.jobs != '||'
+        shell: bash
+        run: ci-matrix ci pack .ci-matrix/ci/bundle/ci-matrix.zip >> "$GITHUB_OUTPUT"
+      - name: Hand it over
+        if: steps.pack.outputs.bundle
+        continue-on-error: true # the jobs can install it themselves
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: ci-matrix
+          path: .ci-matrix/ci/bundle/ci-matrix.zip
+          compression-level: 0
+          include-hidden-files: true
+          overwrite: true
+          retention-days: 1
 
   py3_11-gcc12-cpu-debian12-build:
     name: "py3.11-gcc12-cpu-debian12-build"
@@ -42,7 +59,8 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
       - uses: ./.github/actions/ci-matrix # zizmor: ignore[self-repository]
-        id: job
+        env:
+          CI_MATRIX_BUNDLE_SHA256: ${{ needs.plan.outputs.bundle }}
 
   py3_11-gcc12-cpu-debian12-test:
     name: "py3.11-gcc12-cpu-debian12-test"
@@ -156,7 +174,7 @@ jobs:
     timeout-minutes: 75
     continue-on-error: true
     outputs:
-      outcome: ${{ steps.job.outcome }}
+      outcome: ${{ job.status }}
     env: {CI_MATRIX_JOB: "py3-amdclang-rocmnightly-ubuntu-build"}
     steps: *steps
 
@@ -168,7 +186,7 @@ jobs:
     timeout-minutes: 75
     continue-on-error: true
     outputs:
-      outcome: ${{ steps.job.outcome }}
+      outcome: ${{ job.status }}
     env: {CI_MATRIX_JOB: "py3-amdclang-rocmnightly-ubuntu-test"}
     steps: *steps
 

@@ -83,6 +83,7 @@ class ProviderOptions(Struct, frozen=True, kw_only=True):
     orbs: Mapping[str, str] = {}  # packages of steps that jobs may name
     comment: bool = False  # keep the report on each pull request
     bot: str = ""  # the name that answers "@NAME retest this please"
+    retention_days: int = 3  # for the artifacts that jobs hand over; enough for a weekend
     at: Location
 
 

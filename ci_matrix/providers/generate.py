@@ -64,7 +64,7 @@ def _general_notes(plan: Plan) -> Iterator[str]:
     if not plan.install:
         yield (
             "the matrix has no `install`, so set the variable CI_MATRIX_INSTALL on the provider "
-            "to what pip should install"
+            "to what pip should install; a fork's pull request gets no variables, and will fail"
         )
 
 

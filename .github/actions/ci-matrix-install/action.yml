@@ -5,9 +5,18 @@ description: Puts the ci-matrix command on PATH.
 runs:
   using: composite
   steps:
+    # Only a job that the plan job of its own run has given the digest takes that job's copy.
+    - name: Fetch the plan job's copy of ci-matrix
+      if: env.CI_MATRIX_BUNDLE_SHA256
+      continue-on-error: true # it may have expired, and pip will do
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        name: ci-matrix
+        path: .ci-matrix/ci/bundle
     - name: Install ci-matrix
       shell: bash
       env:
+        CI_MATRIX_BUNDLE: ${{ env.CI_MATRIX_BUNDLE_SHA256 && '.ci-matrix/ci/bundle/ci-matrix.zip' || '' }}
         CI_MATRIX_INSTALL: "."
       run: | # zizmor: ignore[github-env] the folder is one that this step made
         : "${CI_MATRIX_INSTALL:?set install in the matrix, or this variable in the CI settings}"

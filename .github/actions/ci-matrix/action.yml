@@ -37,6 +37,7 @@ runs:
         if-no-files-found: error
         include-hidden-files: true
         overwrite: true
+        retention-days: 3
     - name: Keep its log and reports
       if: always()
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0

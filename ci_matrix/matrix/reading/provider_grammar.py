@@ -100,7 +100,12 @@ _GITHUB_STEPS = ListOf(Into(_github_step, _GITHUB_STEP), flatten=True)
 
 _GITHUB = ProviderGrammar(
     options=Record(
-        {"templates": _TEMPLATES, "comment": Scalar(scalars.boolean), "bot": Scalar(scalars.login)}
+        {
+            "templates": _TEMPLATES,
+            "comment": Scalar(scalars.boolean),
+            "bot": Scalar(scalars.login),
+            "retention_days": Scalar(scalars.integer(1, 400)),
+        }
     ),
     runner=TextOr(
         _LABELS,

@@ -1,76 +1,14 @@
-"""The generated GitHub workflows, run for real by act. Only GitHub's own actions are stand-ins."""
+"""The generated GitHub workflows, run for real by act."""
 
-import json
-import subprocess
 import tarfile
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-from ci_matrix.providers.github.render import ACTIONS
-from tests.conftest import tool
-from tests.providers.hosted import SECRET, machine_environment, regenerate, seen, set_up
+from tests.providers.github.act import act, pull_request, succeeded
+from tests.providers.hosted import SECRET, regenerate, seen, set_up
 
 pytestmark = pytest.mark.usefixtures("engine")
-
-
-@dataclass
-class Run:
-    results: dict  # by job id, for the jobs that started
-    output: dict
-    store: Path
-
-    def record(self, job):
-        return json.loads((self.store / f"results-{job}/run.json").read_text())["jobs"][0]
-
-    def log(self, job):
-        return (self.store / f"results-{job}" / self.record(job)["log"]).read_text()
-
-
-def act(project, pipeline, event, payload):
-    work = project.root.parent
-    (work / "store").mkdir()
-    (work / "event.json").write_text(json.dumps(payload))
-    command = [tool("act"), event, "--json", "-e", work / "event.json"]
-    command += [
-        "-W",
-        f".github/workflows/ci-matrix-{pipeline}.yml",
-        "-P",
-        "ubuntu-24.04=-self-hosted",
-    ]
-    command += ["--pull=false", "--action-offline-mode", "--no-cache-server"]
-    command += ["--cache-server-addr=127.0.0.1", "--artifact-server-addr=127.0.0.1"]
-    command += ["--container-daemon-socket=-", f"--action-cache-path={work}/act"]
-    command += [f"--env=STORE={work}/store", f"--secret=TOKEN={SECRET}"]
-    for action in ACTIONS.values():
-        reference = action.split()[0]
-        stand_in = Path(__file__).parent / reference.partition("@")[0]
-        if stand_in.exists():
-            command.append(f"--local-repository={reference}={stand_in}")
-    environment = machine_environment() | {"ACT_DISABLE_VERSION_CHECK": "1"}
-    done = subprocess.run(
-        command, cwd=project.root, env=environment, capture_output=True, text=True
-    )
-    run = Run({}, {}, work / "store")
-    for line in (done.stdout + done.stderr).splitlines():
-        entry = json.loads(line) if line.startswith("{") else {"msg": line}
-        job = entry.get("jobID")
-        run.output[job] = run.output.get(job, "") + entry["msg"].rstrip("\n") + "\n"
-        if "jobResult" in entry:
-            run.results[job] = entry["jobResult"]
-    print(*run.output.values())
-    return run
-
-
-def pull_request(project, base="0" * 40, branch="fix"):
-    head = {"ref": branch, "sha": project.git("rev-parse", "HEAD")}
-    payload = {"number": 1, "pull_request": {"number": 1, "head": head, "base": {"sha": base}}}
-    return act(project, "pr", "pull_request", payload)
-
-
-def succeeded(*jobs):
-    return dict.fromkeys(("plan", *jobs, "gate"), "success")
 
 
 def test_a_green_run_matches_a_local_run(project, wheel):
@@ -78,7 +16,12 @@ def test_a_green_run_matches_a_local_run(project, wheel):
     run = pull_request(project)
     assert run.results == succeeded("cpu-build", "cpu-test")
     assert "2 of 2 planned jobs passed" in run.output["gate"]
-    assert (run.store / "downloads").read_text() == "cpu-test artifacts-cpu-build\n"
+    assert (run.store / "downloads").read_text().splitlines() == [
+        "cpu-build ci-matrix",
+        "cpu-test ci-matrix",
+        "cpu-test artifacts-cpu-build",
+    ]
+    assert [job for job, text in run.output.items() if "ci-matrix with pip" in text] == ["plan"]
     assert (run.store / "cache-keys").read_text().startswith("ci-matrix/cpu-build/")
     assert list((run.store / "results-cpu-test/junit").rglob("*.xml"))
     assert "::group::Compile" in run.output["cpu-build"]
@@ -173,3 +116,78 @@ def test_a_manual_run_takes_a_pattern_and_fetches_from_several_needs(project):
     set_up(project, more=more)
     run = act(project, "manual", "workflow_dispatch", {"inputs": {"pattern": "*-all"}})
     assert run.results == succeeded("pack-a", "pack-b", "pack-all")
+
+
+PROVIDER_STEPS = """
+  own:
+    image: none
+    jobs:
+      publish:
+        artifacts: dist
+        pass_env: [ROLE, REGION]
+        steps: |
+          test ! -e credentials
+          mkdir dist && echo "$ROLE in $REGION" > dist/wheel
+        github:
+          permissions: {id-token: write}
+          environment: release
+          concurrency: "publish-${{ github.ref }}"
+          env: {REGION: "${{ github.event_name }}"}
+          pre_steps:
+            - id: job
+              run: |
+                echo "ROLE={{ job }}" >> "$GITHUB_ENV"
+                echo "word=hello" >> "$GITHUB_OUTPUT"
+                touch credentials
+          post_steps:
+            - {run: 'echo "$WORD $(cat dist/wheel)"', env: {WORD: "${{ steps.job.outputs.word }}"}}
+      preview:
+        unstable: true
+        steps: "true"
+        github: {post_steps: [{run: exit 1}]}
+      after-preview: {unstable: true, needs: preview, steps: "true"}
+"""
+
+
+def test_githubs_own_steps_run_around_a_job_and_count_for_an_unstable_one(project):
+    base = set_up(project, more=PROVIDER_STEPS)
+    run = pull_request(project, base)
+    assert "\nhello publish in pull_request\n" in run.output["own-publish"]
+    assert run.record("own-preview")["status"] == "passed"
+    assert run.results.keys() == {"plan", "own-publish", "own-preview", "gate"}
+    assert run.results["gate"] == "success"
+
+
+def test_a_failed_pre_step_fails_the_gate_and_the_job_does_not_run(project):
+    more = """
+  own:
+    image: none
+    jobs:
+      a:
+        steps: "true"
+        github: {pre_steps: [{run: exit 1}], post_steps: [{run: echo cleaned up, if: always()}]}
+"""
+    run = pull_request(project, set_up(project, more=more))
+    assert run.results == {"plan": "success", "own-a": "failure", "gate": "failure"}
+    assert "\ncleaned up\n" in run.output["own-a"]
+    assert not (run.store / "results-own-a").exists()
+
+
+def test_labels_add_jobs_and_their_needs_to_the_same_gate(project):
+    more = """
+  slow:
+    image: none
+    pipelines: [manual]
+    jobs:
+      build: {steps: "true"}
+      test: {labels: [ciflow/slow], needs: build, steps: exit 1}
+      other: {labels: [ciflow/other], steps: "true"}
+  preview: {image: none, jobs: {test: {steps: "true"}}}
+"""
+    set_up(project, more=more)
+    base = regenerate(project.disabled("# except-labels: ciflow/preview\npreview\n"))
+    assert pull_request(project, base, labels=["bug"]).results == succeeded()
+    run = pull_request(project, base, labels=["ciflow/slow", "ciflow/preview"])
+    failed = {"slow-test": "failure", "gate": "failure"}
+    assert run.results == succeeded("slow-build", "preview-test") | failed
+    assert "2 of 3 planned jobs passed" in run.output["gate"]

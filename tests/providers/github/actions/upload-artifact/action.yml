@@ -5,6 +5,8 @@ inputs:
   if-no-files-found: {}
   include-hidden-files: {}
   overwrite: {}
+  compression-level: {}
+  retention-days: {}
 runs:
   using: composite
   steps:

@@ -1,0 +1,145 @@
+"""The jobs of a workflow, as the values that its template writes."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ci_matrix.matrix.job import Checkout, Job
+from ci_matrix.matrix.plan import Plan, Runner, RunnerGroup
+from ci_matrix.matrix.reading.provider_grammar import GITHUB_DEFAULT_LABEL
+from ci_matrix.providers.github import limits, verbatim
+from ci_matrix.providers.github.conditions import conditions
+from ci_matrix.providers.graph import Graph
+
+PERMISSIONS = {"contents": "read"}  # of every job that asks for no others
+MAX_MINUTES = 5 * 24 * 60
+SETUP_MINUTES = 60  # on top of a job's own timeout, for installing and for its image
+_JOB_INDENT, _STEP_INDENT = 4, 6
+
+
+class WorkflowJob(NamedTuple):
+    """A job's values, already written as YAML. Projects' own templates use these field names."""
+
+    id: str
+    name: str
+    needs: str
+    condition: str
+    runs_on: str
+    minutes: int
+    unstable: bool
+    secrets: tuple[str, ...]
+    settings: str  # whole lines: its permissions, environment and concurrency
+    env: str  # whole lines, with CI_MATRIX_JOB among them; empty if that is its only variable
+    pre_steps: str  # whole lines
+    post_steps: str
+    steps: str  # the anchor of a list of steps that jobs may share
+    shares_steps: bool  # whether another job uses that anchor
+    checkout: Mapping[str, object]  # given only to the job that first uses that anchor
+
+
+class _Steps(NamedTuple):
+    """All that a job's list of steps depends on. Jobs that agree in it share a YAML anchor."""
+
+    checkout: Checkout
+    secrets: tuple[str, ...]
+    pre_steps: str
+    post_steps: str
+
+
+def workflow_jobs(plan: Plan, graph: Graph, ids: Mapping[str, str]) -> list[WorkflowJob]:
+    condition_of = conditions(plan, graph, ids)
+    runs_on_of = {name: runs_on(runner) for name, runner in plan.runners.items()}
+    steps_of = {name: _steps(node.job) for name, node in graph.nodes.items()}
+    uses = Counter(steps_of.values())
+    anchors: dict[_Steps, str] = {}
+    jobs = []
+    for name, node in graph.nodes.items():
+        job, steps = node.job, steps_of[name]
+        limits.check_job(job, condition_of[name])
+        is_first = steps not in anchors
+        jobs.append(
+            WorkflowJob(
+                id=ids[name],
+                name=f'"{name}"',
+                needs=", ".join(["plan", *(ids[other] for other in (*node.needs, *node.after))]),
+                condition=condition_of[name],
+                runs_on=runs_on_of[job.runner],
+                minutes=_timeout_minutes(job),
+                unstable=job.unstable,
+                secrets=steps.secrets,
+                settings=_settings(job),
+                env=_env(job),
+                pre_steps=steps.pre_steps,
+                post_steps=steps.post_steps,
+                steps=anchors.setdefault(steps, f"steps{len(anchors) or ''}"),
+                shares_steps=uses[steps] > 1,
+                checkout=_checkout_inputs(job.checkout) if is_first else {},
+            )
+        )
+    return jobs
+
+
+def runs_on(runner: Runner) -> str:
+    """Labels are not escaped: GitHub computes those that hold an expression."""
+    target = runner.targets.get("github") or (GITHUB_DEFAULT_LABEL,)
+    value: object = target
+    if isinstance(target, RunnerGroup):
+        value = {"group": target.group}
+        if target.labels:
+            value = {"group": target.group, "labels": target.labels}
+    elif isinstance(target, tuple) and len(target) == 1:
+        (value,) = target
+    return json.dumps(value, ensure_ascii=False)
+
+
+def minutes_for_all_tries(job: Job) -> int:
+    return math.ceil((job.timeout or 0) * (job.retries + 1) / 60)
+
+
+def _timeout_minutes(job: Job) -> int:
+    """0 leaves it to GitHub's default."""
+    if not job.timeout:
+        return 0
+    return min(minutes_for_all_tries(job) + SETUP_MINUTES, MAX_MINUTES)
+
+
+def asked_of_github(job: Job) -> Mapping[str, Any]:
+    return job.provider_settings.get("github", {})
+
+
+def _settings(job: Job) -> str:
+    asked = asked_of_github(job)
+    settings = {key: asked[key] for key in ("environment", "concurrency") if asked.get(key)}
+    if asked.get("permissions"):  # a job's list replaces the workflow's, so it repeats ours
+        settings["permissions"] = PERMISSIONS | dict(asked["permissions"])
+    return verbatim.block(settings, _JOB_INDENT)
+
+
+def _env(job: Job) -> str:
+    env = asked_of_github(job).get("env")
+    if not env:
+        return ""
+    return verbatim.block({"env": {"CI_MATRIX_JOB": job.name, **env}}, _JOB_INDENT)
+
+
+def _steps(job: Job) -> _Steps:
+    asked = asked_of_github(job)
+    return _Steps(
+        checkout=job.checkout,
+        secrets=tuple(dict.fromkeys(job.secrets)),
+        pre_steps=verbatim.block(asked.get("pre_steps", ()), _STEP_INDENT),
+        post_steps=verbatim.block(asked.get("post_steps", ()), _STEP_INDENT),
+    )
+
+
+def _checkout_inputs(checkout: Checkout) -> dict[str, object]:
+    inputs: dict[str, object] = {"persist-credentials": False}
+    if checkout.depth != 1:
+        inputs["fetch-depth"] = checkout.depth
+    if checkout.submodules:
+        inputs["submodules"] = "recursive"
+    if checkout.lfs:
+        inputs["lfs"] = True
+    return inputs

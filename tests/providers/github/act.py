@@ -1,0 +1,76 @@
+"""Runs a project's generated workflows with act. Only GitHub's own actions are stand-ins."""
+
+import json
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_matrix.providers.github.render import ACTIONS
+from tests.conftest import tool
+from tests.providers.hosted import SECRET, machine_environment
+
+
+@dataclass
+class Run:
+    results: dict  # by job id, for the jobs that started
+    output: dict
+    store: Path
+
+    def record(self, job):
+        return json.loads((self.store / f"results-{job}/run.json").read_text())["jobs"][0]
+
+    def log(self, job):
+        return (self.store / f"results-{job}" / self.record(job)["log"]).read_text()
+
+
+def act(project, pipeline, event, payload, secrets=None, env=None):
+    """One run, with artifacts of its own. `env` is what every runner has."""
+    work = Path(tempfile.mkdtemp(dir=project.root.parent))
+    (work / "store").mkdir()
+    (work / "event.json").write_text(json.dumps(payload))
+    command = [tool("act"), event, "--json", "-e", work / "event.json"]
+    command += [
+        "-W",
+        f".github/workflows/ci-matrix-{pipeline}.yml",
+        "-P",
+        "ubuntu-24.04=-self-hosted",
+    ]
+    command += ["--pull=false", "--action-offline-mode", "--no-cache-server"]
+    command += ["--cache-server-addr=127.0.0.1", "--artifact-server-addr=127.0.0.1"]
+    command += ["--container-daemon-socket=-", f"--action-cache-path={work}/act"]
+    command += [f"--env={k}={v}" for k, v in {"STORE": work / "store", **(env or {})}.items()]
+    command += [f"--secret={k}={v}" for k, v in {"TOKEN": SECRET, **(secrets or {})}.items()]
+    for action in ACTIONS.values():
+        reference = action.split()[0]
+        stand_in = Path(__file__).parent / reference.partition("@")[0]
+        if stand_in.exists():
+            command.append(f"--local-repository={reference}={stand_in}")
+    environment = machine_environment() | {"ACT_DISABLE_VERSION_CHECK": "1"}
+    done = subprocess.run(
+        command, cwd=project.root, env=environment, capture_output=True, text=True
+    )
+    run = Run({}, {}, work / "store")
+    for line in (done.stdout + done.stderr).splitlines():
+        entry = json.loads(line) if line.startswith("{") else {"msg": line}
+        job = entry.get("jobID")
+        run.output[job] = run.output.get(job, "") + entry["msg"].rstrip("\n") + "\n"
+        if "jobResult" in entry:
+            run.results[job] = entry["jobResult"]
+    print(*run.output.values())
+    return run
+
+
+def pull_request(project, base="0" * 40, branch="fix", labels=(), **options):
+    head = {"ref": branch, "sha": project.git("rev-parse", "HEAD")}
+    pull = {"number": 1, "head": head, "base": {"sha": base}}
+    pull["labels"] = [{"name": label} for label in labels]
+    return act(project, "pr", "pull_request", {"number": 1, "pull_request": pull}, **options)
+
+
+def push(project, **options):
+    return act(project, "main", "push", {"ref": "refs/heads/main"}, **options)
+
+
+def succeeded(*jobs):
+    return dict.fromkeys(("plan", *jobs, "gate"), "success")
