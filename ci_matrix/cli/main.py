@@ -28,7 +28,7 @@ COMMAND_GROUPS = {
     "Look at the matrix": ("list", "show", "why", "diff", "graph"),
     "Change what CI runs": ("generate", "check", "disable", "enable"),
     "Run jobs on this machine": ("run", "shell", "logs", "clean", "doctor"),
-    "Find out what failed": ("report", "explain", "coverage"),
+    "Find out what failed": ("report", "explain", "bisect", "coverage"),
     "Start jobs on a provider": ("retest", "submit"),
     "For editors, shells and generated files": ("schema", "completion", "ci"),
 }

@@ -84,6 +84,7 @@ class JobRecord(Struct, frozen=True, kw_only=True):
     artifact: Path | None = None  # one tar, if the job succeeded and has `artifacts` or `exports`
     artifact_digest: str = ""
     fingerprint: str = ""  # of everything that went into the job
+    image: str = ""  # the id of its image
 
     @property
     def failed_step(self) -> StepRecord | None:

@@ -1,7 +1,6 @@
 """Builds a report from evidence: a row for every job, and a group for every cause."""
 
 import os
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from urllib.parse import quote
@@ -12,10 +11,10 @@ from ci_matrix import git
 from ci_matrix.errors import CiMatrixError, count_of
 from ci_matrix.matrix.decide import Decision, Situation, State, decide
 from ci_matrix.matrix.job import Job
-from ci_matrix.matrix.load import MATRIX_FILES
 from ci_matrix.records.run import JobRecord, RunRecord, Status
 from ci_matrix.report.blame import BlameFinder
 from ci_matrix.report.causes import Rules, load_rules
+from ci_matrix.report.commands import bisect_command, reproduce_command
 from ci_matrix.report.coverage.runs import run_coverage
 from ci_matrix.report.evidence import Evidence
 from ci_matrix.report.failure import Failure, read_failure
@@ -41,6 +40,9 @@ def build_report(evidence: Evidence) -> Report:
             warnings += failure.problems
             finding = classifier.of_failure(job, failure)
             rows[job.name] = replace(rows[job.name], failed_tests=failure.tests)
+            if finding.verdict is Verdict.NEW:
+                bisect = bisect_command(job.name, evidence, finding.passed_at)
+                rows[job.name] = replace(rows[job.name], bisect=bisect)
         if finding:
             because = safe_line(finding.because)
             rows[job.name] = replace(rows[job.name], verdict=finding.verdict, because=because)
@@ -164,7 +166,7 @@ def _job_rows(evidence: Evidence) -> dict[str, Row]:
 
 
 def _left_out(job: Job, decision: Decision, evidence: Evidence) -> Row:
-    reproduce = _reproduce_command(job.name, evidence, not decision.runs, pipeline="", branch="")
+    reproduce = reproduce_command(job.name, evidence, not decision.runs, pipeline="", branch="")
     if decision.runs:
         return replace(_row(job, JobState.NOT_SELECTED), reproduce=reproduce)
     row = _row(job, JobState(decision.state))
@@ -182,7 +184,7 @@ def _recorded(job: JobRecord, decision: Decision, evidence: Evidence, branch: st
     disabled = job.disabled or not decision.runs
     return replace(
         _row(job, status),
-        reproduce=_reproduce_command(job.name, evidence, disabled, evidence.head.pipeline, branch),
+        reproduce=reproduce_command(job.name, evidence, disabled, evidence.head.pipeline, branch),
         reason=safe_line(job.reason.removeprefix(f"{status}: ")),
         start=(job.started - evidence.head.started).total_seconds() if job.started else None,
         seconds=job.seconds,
@@ -201,28 +203,6 @@ def _row(job: Job | JobRecord, status: JobState) -> Row:
         status=status,
         unstable=job.unstable,
     )
-
-
-def _reproduce_command(
-    name: str, evidence: Evidence, disabled: bool, pipeline: str, branch: str
-) -> str:
-    plan = evidence.plan
-    if plan and name not in plan.jobs:
-        return ""
-    words = ["ci-matrix", "run"]
-    if plan and plan.file not in MATRIX_FILES:
-        words += ["--file", plan.file]
-    if plan and pipeline in plan.jobs[name].pipelines:
-        words += ["--pipeline", pipeline]
-    if branch:
-        words += ["--branch", branch]
-    if evidence.head.host:
-        words.append("--host")
-    if disabled:
-        words.append("--include-disabled")
-    if name.startswith("-"):
-        words.append("--")
-    return shlex.join(map(safe_line, [*words, name]))
 
 
 def _link(url: str) -> str:

@@ -25,6 +25,7 @@ class Failure(Struct, frozen=True, kw_only=True):
 
     cause: Cause  # the likeliest
     step: str
+    last_line: str  # of that step's output
     tests: tuple[str, ...]
     identities: frozenset[str]  # of every failure that is more than a generic line
     has_log: bool
@@ -69,6 +70,7 @@ def read_failure(job: JobRecord, rules: Rules, secrets: Sequence[str] = ()) -> F
     return Failure(
         cause=_map_text(_likeliest(job, [*logged, *tests], tail), shown),
         step=safe_line(job.failed_step.title) if job.failed_step else "",
+        last_line=shown(tail[-1]) if tail else "",
         tests=tuple(shown(test.text) for test in tests),
         identities=frozenset(cause.identity for cause in (*logged, *tests) if not cause.generic),
         has_log=has_log,

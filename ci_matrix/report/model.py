@@ -92,6 +92,7 @@ class Row(Struct, frozen=True, kw_only=True):
     because: str = ""  # the reason for the verdict
     failed_tests: tuple[str, ...] = ()
     reproduce: str = ""
+    bisect: str = ""  # for a new failure on trunk, the command that finds its commit
 
     @property
     def values(self) -> dict[str, str]:

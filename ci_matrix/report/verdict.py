@@ -18,6 +18,7 @@ class Finding(NamedTuple):
 
     verdict: Verdict
     because: str
+    passed_at: str = ""  # for a new failure, the base commit at which the job passed
 
 
 def label(run: RunRecord) -> str:
@@ -63,12 +64,12 @@ class Classifier:
         for run, other in self._same_code(job):
             if other.status.succeeded:
                 return Finding(Verdict.FLAKY, f"the same code passed in run {run.id}")
-        verdict, because = self._against_bases(job, failure)
+        verdict, because, passed_at = self._against_bases(job, failure)
         if verdict is Verdict.NEW and self._evidence.base_error:
             verdict, because = Verdict.UNKNOWN, "its base could not be looked up"
         if verdict.needs_attention and failure.cause.kind in _TRANSIENT_KINDS:
             because += "; suspected flaky, which only a passing rerun would prove"
-        return Finding(verdict, because)
+        return Finding(verdict, because, passed_at)
 
     def _same_code(self, job: JobRecord) -> Iterator[tuple[RunRecord, JobRecord]]:
         """This job in the other runs that gave it the same code and settings."""
@@ -88,7 +89,7 @@ class Classifier:
         for run, jobs in self._bases:
             other = jobs.get(job.name)
             if other and other.status.succeeded:
-                findings.append(Finding(Verdict.NEW, f"it passed on {label(run)}"))
+                findings.append(Finding(Verdict.NEW, f"it passed on {label(run)}", run.commit))
                 break
             if other and other.status in (Status.FAILED, Status.TIMED_OUT):
                 findings.append(self._compared(job, failure, other, label(run)))

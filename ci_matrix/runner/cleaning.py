@@ -30,6 +30,15 @@ def caches_folder(root: Path) -> Path:
     return root / STATE_FOLDER / "caches"
 
 
+def bisect_folder(root: Path) -> Path:
+    return root / STATE_FOLDER / "bisect"
+
+
+def bisect_project(root: Path) -> Path:
+    """`bisect` runs its jobs as those of a project here, so they stay out of the user's records."""
+    return bisect_folder(root) / "project"
+
+
 def has_live_run(root: Path) -> bool:
     return any(map(history.is_running, history.runs_folder(root).glob("*")))
 
@@ -82,6 +91,19 @@ def clean_files(root: Path, keep: int) -> Iterator[Freed]:
         yield _remove("cache", list(caches_folder(root).glob("*")))
     yield _remove("download", list((root / STATE_FOLDER / DOWNLOADS).glob("*/")))
     yield _remove_idle_workspaces(root)
+    yield _remove_idle_bisection(root)
+
+
+def _remove_idle_bisection(root: Path) -> Freed:
+    folder = bisect_folder(root)
+    lock = folder.exists() and try_lock(str(folder))
+    if not lock:
+        return Freed("bisect folder", 0, 0)
+    try:
+        _remove_idle_workspaces(bisect_project(root))
+        return _remove("bisect folder", [folder])
+    finally:
+        lock.release()
 
 
 def _remove_idle_workspaces(root: Path) -> Freed:

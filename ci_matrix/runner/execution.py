@@ -148,6 +148,7 @@ class Execution:
             return Status.PASSED, _ONLY_PROVIDER_STEPS
         gpus = self._machine.gpus.candidates(self._job, log)
         image_id = self._machine.prepare_image(self._job, log)
+        self._record = replace(self._record, image=image_id or "")
         reused_run = self._reuse(image_id)
         if reused_run:
             return Status.CACHED, f"nothing has changed since run {reused_run}"

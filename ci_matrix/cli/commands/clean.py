@@ -29,7 +29,8 @@ def command(root: Path, keep: int) -> None:
         warn([f"containers and images were left alone: {str(error).splitlines()[0]}"])
     else:
         with engine.api:
-            freed += cleaning.clean_engine(root, engine)
+            for project in (cleaning.bisect_project(root), root):
+                freed += cleaning.clean_engine(project, engine)
     freed += cleaning.clean_files(root, keep)
     if cleaning.has_live_run(root):
         warn(["a run is under way here, so its files, the images and the caches were left alone"])

@@ -59,6 +59,8 @@ def _group(group: Group, report: Report, short: bool) -> Iterator[str]:
     yield f"  Log: {rows[0].url or rows[0].log}"
     if rows[0].reproduce:
         yield f"  Reproduce: {rows[0].reproduce}"
+    if rows[0].bisect:
+        yield f"  Find the commit: {rows[0].bisect}"
 
 
 def _jobs(rows: Sequence[Row], limit: int | None = None) -> Iterator[str]:

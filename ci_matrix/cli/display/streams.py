@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+import shutil
 import sys
 import threading
 from collections import defaultdict
@@ -18,6 +19,7 @@ from ci_matrix.cli.display.run_summary import verdict
 from ci_matrix.records.log import Observer
 from ci_matrix.records.run import JobRecord, Status
 from ci_matrix.runner.selected_jobs import SelectedJobs
+from ci_matrix.text import printable
 
 LONGEST_LINE = 64 * 1024
 
@@ -77,6 +79,20 @@ class DirectDisplay(Display):
         if self._progress_shown:
             self._progress_shown = False
             self._write(b"\r\x1b[K", sys.stderr)
+
+
+class ProgressDisplay(DirectDisplay):
+    """No output, and on a terminal one line that says what is running."""
+
+    def __exit__(self, *_: object) -> None:
+        self._erase_progress()
+
+    def step_started(self, job: str, title: str) -> None:
+        self.progress(job, printable(f"    {job}: {title}", shutil.get_terminal_size().columns - 2))
+
+    def output(self, job: str, data: bytes) -> None: ...
+
+    def note(self, job: str, line: bytes) -> None: ...
 
 
 class PrefixedDisplay(Display):

@@ -33,9 +33,11 @@ def _message(group: Group, report: Report) -> Iterator[str]:
     yield group.cause.summary
     yield wording.blame(group, report)
     yield f"Jobs: {abridge(group.jobs)}"
-    command = report.jobs[group.jobs[0]].reproduce
-    if command:
-        yield f"Reproduce: {command}"
+    first = report.jobs[group.jobs[0]]
+    if first.reproduce:
+        yield f"Reproduce: {first.reproduce}"
+    if first.bisect:
+        yield f"Find the commit: {first.bisect}"
 
 
 def _command(level: str, message: str, **properties: str) -> str:

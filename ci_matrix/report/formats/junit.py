@@ -55,5 +55,7 @@ def _case(row: Row, group: Group | None, report: Report) -> Element:
         ]
         if row.reproduce:
             lines.append(f"Reproduce: {row.reproduce}")
+        if row.bisect:
+            lines.append(f"Find the commit: {row.bisect}")
         result.text = "\n".join(lines)
     return case

@@ -105,6 +105,8 @@ def _group(group: Group, report: Report, level: _DetailLevel) -> Iterator[str]:
         yield f"Failed tests:\n{_list([f'- {code(test)}' for test in tests], level)}"
     if rows[0].reproduce:
         yield f"Reproduce it with {code(rows[0].reproduce)}"
+    if rows[0].bisect:
+        yield f"Find the commit with {code(rows[0].bisect)}"
 
 
 def _coverage(diff: CoverageDiff, level: _DetailLevel) -> Iterator[str]:

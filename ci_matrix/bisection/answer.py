@@ -1,0 +1,107 @@
+"""A search's conclusion in words, which is also the JSON of `bisect`."""
+
+from msgspec import Struct
+
+from ci_matrix.bisection.bisection import Progress, Trial
+from ci_matrix.bisection.search import Conclusion, Finding, Result
+from ci_matrix.errors import count_of
+
+
+class Tried(Struct, frozen=True, kw_only=True):
+    commit: str
+    status: Result
+    reason: str
+    cached: bool
+    log: str
+
+
+class Answer(Struct, frozen=True, kw_only=True):
+    culprit: str | None
+    candidates: tuple[str, ...]  # newest first
+    reason: str
+    tried: tuple[Tried, ...]  # one for each run, in order
+
+
+def answer(conclusion: Conclusion, progress: Progress) -> Answer:
+    is_found = conclusion.finding is Finding.CULPRIT
+    return Answer(
+        culprit=conclusion.candidates[0] if is_found else None,
+        candidates=conclusion.candidates,
+        reason=_reason(conclusion, progress),
+        tried=tuple(
+            Tried(
+                commit=trial.commit,
+                status=trial.result,
+                reason=trial.reason,
+                cached=trial.cached,
+                log=trial.log,
+            )
+            for trial in progress.trials
+        ),
+    )
+
+
+def _reason(conclusion: Conclusion, progress: Progress) -> str:
+    job, good = progress.question.job, progress.good[:12]
+    newest = conclusion.candidates[0][:12] if conclusion.candidates else ""
+    match conclusion.finding:
+        case Finding.CULPRIT:
+            return f"{job} fails at {newest}, and passes just before it"
+        case Finding.BAD_PASSES:
+            return _bad_passes(progress)
+        case Finding.GOOD_FAILS:
+            return _good_fails(progress)
+        case Finding.OLDER_THAN_GOOD:
+            return (
+                f"{job} passes at {good}, but fails at its ancestor {newest}, so a merge has "
+                f"brought back an older failure; to find its start, use --bad {newest}"
+            )
+        case Finding.NEVER_PASSED:
+            return (
+                f"{job} passed at none of the commits tried, back to the first, so either it "
+                "never worked or its image or something outside the repository has changed"
+            )
+        case Finding.UNTESTABLE:
+            skipped = [trial for trial in progress.trials if trial.result is Result.SKIPPED]
+            return (
+                f"{job} fails at {newest}, but what comes just before it cannot be tested; at "
+                f"{skipped[-1].commit[:12]} it stops for another cause: {skipped[-1].reason}"
+            )
+
+
+def _bad_passes(progress: Progress) -> str:
+    question = progress.question
+    advice = "if it fails only now and then, add --repeat 10"
+    if question.repeat > 1:
+        advice = "raise --repeat, or name another commit with --bad"
+    return (
+        f"{question.job} passed at the bad commit, {question.bad[:12]}, in "
+        f"{count_of(len(progress.trials), 'run')} without any uncommitted changes; {advice}"
+    )
+
+
+def _good_fails(progress: Progress) -> str:
+    job, good, then = progress.question.job, progress.good, progress.recorded_pass
+    failed = (trial for trial in progress.trials if trial.result is not Result.PASSED)
+    today = next(trial for trial in failed if trial.commit == good)
+    if not then:
+        return (
+            f"{job} does not pass at the good commit, {good[:12]}, either ({today.reason}); if it "
+            "once did, its image or something outside the repository has changed, and if not, "
+            "name an older commit with --good"
+        )
+    return (
+        f"{job} passed at {good[:12]} in run {then.run_id}, and fails there today, so no commit "
+        f"is to blame: {_what_changed(then.image, today)}"
+    )
+
+
+def _what_changed(old_image: str, today: Trial) -> str:
+    outside = "something outside the repository has changed, or the job is flaky"
+    if not today.image:
+        return outside
+    if not old_image:  # older versions did not record it
+        return f"the image, now {today.image}, or {outside}"
+    if old_image == today.image:
+        return f"the image was {old_image} then as now, so {outside}"
+    return f"the image changed from {old_image} to {today.image}"

@@ -1,0 +1,213 @@
+import shlex
+import signal
+import subprocess
+
+from ci_matrix.runner.cleaning import bisect_folder
+from tests.project import Project
+from tests.workbench import eventually
+
+GOOD = "echo fine"
+BAD = "echo 'pool.c:3:1: error: the window is empty'; exit 1"
+OTHER = "echo 'pool.c:9:1: error: unknown type name'; exit 1"
+
+
+def history(project, *scripts):
+    """A commit for each version of the script that the job runs."""
+    if not (project.root / "configs").exists():
+        project.define(job=["sh check.sh"])
+    return [
+        project.write("check.sh", script).commit(f"Change {n}") for n, script in enumerate(scripts)
+    ]
+
+
+def bisect(project, *arguments):
+    result = project.cli("bisect", "job", "--json", *arguments)
+    assert result.out, result.err
+    found = result.json()
+    assert result.code == (0 if found["culprit"] else 1)
+    return found
+
+
+def git_state(project):
+    files = (path for path in (project.root / ".git").rglob("*") if path.is_file())
+    return project.files(), {path: path.read_bytes() for path in files}
+
+
+def test_it_finds_the_commit_among_64_and_changes_nothing(host):
+    commits = history(host, *[GOOD] * 42, *[BAD] * 23)
+    host.write("check.sh", "echo staged").git("add", "check.sh")
+    host.write("check.sh", "echo unsaved")
+    before = git_state(host)
+    found = bisect(host, "--good", commits[0])
+    assert (found["culprit"], found["candidates"]) == (commits[42], [commits[42]])
+    statuses = {tried["commit"]: tried["status"] for tried in found["tried"]}
+    assert (statuses[commits[41]], statuses[commits[42]]) == ("passed", "failed")
+    assert len(found["tried"]) <= 9
+    assert git_state(host) == before
+    assert "nothing has been run here" in host.cli("report").err
+    assert "bisect" in host.cli("clean").ok().out
+    assert not bisect_folder(host.root).exists()
+
+
+def test_it_shows_progress_and_names_the_commit_in_words(host):
+    commits = history(host, GOOD, GOOD, BAD, BAD)
+    result = host.cli("bisect", "job").ok()
+    assert f"[1] {commits[3][:12]} Change 3" in result.err
+    assert "error: the window is empty" in result.err
+    assert f"Culprit: {commits[2][:12]} Change 2" in result.out
+
+
+def test_it_follows_a_merge_into_its_branch(host):
+    (start,) = history(host, GOOD)
+    host.git("switch", "--quiet", "--create", "side")
+    side = history(host, GOOD, BAD, BAD)
+    host.git("switch", "--quiet", "main")
+    host.write("notes.txt", "text").commit()
+    host.git("merge", "--quiet", "--no-edit", "side")
+    assert bisect(host, "--good", start)["culprit"] == side[1]
+
+
+def test_commits_that_fail_for_another_cause_are_passed_over(host):
+    commits = history(host, GOOD, GOOD, OTHER, OTHER, OTHER, GOOD, BAD)
+    found = bisect(host, "--good", commits[0])
+    assert found["culprit"] == commits[6]
+    assert "skipped" in {tried["status"] for tried in found["tried"]}
+
+
+def test_failures_that_name_no_cause_are_told_apart_too(host):
+    commits = history(host, GOOD, "echo no tool; exit 1", "echo wrong sum; exit 1")
+    found = bisect(host, "--good", commits[0])
+    assert (found["culprit"], found["candidates"]) == (None, [commits[2], commits[1]])
+    assert "another cause" in found["reason"]
+
+
+def test_each_commit_runs_with_its_own_matrix_or_else_todays(host):
+    start = host.write("check.sh", GOOD).commit()
+    host.define(other=["true"]).commit()
+    host.define(job={"steps": ["sh check.sh", "test $LIMIT = 1"], "env": {"LIMIT": "1"}}).commit()
+    culprit = host.define(job={"steps": ["test $LIMIT = 1"], "env": {"LIMIT": "2"}}).commit()
+    host.commit()
+    host.define(job=["sh check.sh"])
+    assert bisect(host, "--good", start)["culprit"] == culprit
+    broken = host.write("check.sh", BAD).commit()
+    host.git("rm", "-rq", "configs")
+    host.commit()
+    host.define(job=["sh check.sh"])
+    assert bisect(host, "--good", culprit + "~2", "--bad", "HEAD")["candidates"][0] == broken
+
+
+def test_a_failure_in_a_need_is_found_and_a_disabled_job_still_runs(host):
+    host.define(
+        build={"steps": ["sh check.sh > out"], "artifacts": ["out"]},
+        job={"steps": ["grep fine out"], "needs": ["build"]},
+    ).disabled("job\n")
+    commits = history(host, GOOD, GOOD, "exit 7", "exit 7")
+    found = bisect(host)
+    assert found["culprit"] == commits[2]
+    assert found["tried"][0]["reason"].startswith("build: ")
+
+
+def test_repeats_find_a_failure_that_shows_every_other_time(host, tmp_path):
+    coin = shlex.quote(str(tmp_path / "coin"))
+    flaky = f"if rm {coin} 2>/dev/null; then {BAD}; fi; touch {coin}"
+    commits = history(host, GOOD, GOOD, flaky, flaky, flaky)
+    assert "--repeat" in bisect(host, "--good", commits[0])["reason"]
+    assert bisect(host, "--good", commits[0], "--repeat", 2)["culprit"] == commits[2]
+
+
+def test_the_last_pass_on_record_is_the_good_commit_and_the_report_says_how_to_bisect(host):
+    commits = history(host, OTHER, OTHER, OTHER, GOOD)
+    host.run().ok()
+    commits += history(host, BAD, BAD)
+    host.run()
+    command = f"ci-matrix bisect --good {commits[3][:12]} --bad {commits[5][:12]} job"
+    for form in ("text", "markdown", "html", "json", "junit", "annotations"):
+        assert command in host.cli("report", "--format", form).out
+    assert commits[4][:12] in host.cli(*command.split()[1:]).ok().out
+    assert {tried["commit"] for tried in bisect(host)["tried"]} == set(commits[3:])
+
+    host.git("switch", "--quiet", "--create", "topic", commits[3])
+    history(host, BAD)
+    host.run()
+    (row,) = host.cli("report", "--json").json()["jobs"]
+    assert (row["verdict"], row["bisect"]) == ("new", "")
+
+
+def test_a_good_commit_that_fails_today_blames_the_world(host, tmp_path):
+    history(host, f"test ! -e {shlex.quote(str(tmp_path / 'changed'))}")
+    host.run().ok()
+    (tmp_path / "changed").touch()
+    for _ in range(2):  # first the very commit that passed, and then a later one
+        found = bisect(host)
+        assert (found["culprit"], found["candidates"]) == (None, [])
+        assert "outside the repository" in found["reason"]
+        host.commit()
+
+
+def test_a_changed_image_is_blamed_with_both_ids(docker):
+    api, tag = docker.engine.api, f"ci-matrix-test/{docker.root.parent.name.lower()}"
+    old = api.inspect_image(docker.image)["Id"]
+    api.tag(old, tag)
+    container = api.create_container(old, "true", environment={"BROKEN": "1"})
+    try:
+        docker.define(job={"image": tag, "steps": ['test -z "${BROKEN:-}"']}).commit()
+        docker.run().ok()
+        new = api.commit(container, tag)["Id"]
+        for _ in range(8):
+            docker.commit()
+        found = bisect(docker)
+    finally:
+        api.remove_container(container)
+        api.remove_image(tag)
+        docker.cli("clean")
+    assert f"the image changed from {old} to {new}" in found["reason"]
+    assert len(found["tried"]) == 2
+
+
+def test_each_commit_builds_its_own_dockerfile(docker):
+    docker.define(job={"image": docker.dockerfile("ENV MODE=old"), "steps": ["test $MODE = old"]})
+    start = docker.commit()
+    docker.dockerfile("ENV MODE=new")
+    culprit = docker.commit()
+    docker.dockerfile("ENV MODE=old")
+    assert bisect(docker, "--good", start)["culprit"] == culprit
+
+
+def test_a_stopped_search_goes_on_where_it_was(host, tmp_path):
+    hold, waiting = tmp_path / "hold", tmp_path / "waiting"
+    hold.touch()
+    slow = f"while [ -e {hold} ]; do touch {waiting}; sleep 0.1; done"
+    commits = history(host, slow, slow, BAD, BAD, BAD)
+    process = host.start("bisect", "job", "--good", commits[0], text=True)
+    eventually(waiting.exists)
+    assert "another `ci-matrix bisect`" in host.cli("bisect", "job").err
+    process.send_signal(signal.SIGINT)
+    assert "The same command goes on" in process.communicate()[1]
+    assert process.returncode == 130
+    hold.unlink()
+    result = host.cli("bisect", "job", "--good", commits[0]).ok()
+    assert "Resuming after 2 runs" in result.err
+    assert commits[4][:12] not in result.err
+    assert f"Culprit: {commits[2][:12]}" in result.out
+
+
+def test_what_cannot_be_bisected_is_explained(host, tmp_path):
+    commits = history(host, GOOD, GOOD, BAD, BAD)
+    assert "passed at the bad commit" in bisect(host, "--bad", commits[1])["reason"]
+    assert "name an older commit" in bisect(host, "--good", commits[2])["reason"]
+    swapped = host.cli("bisect", "job", "--good", commits[3], "--bad", commits[0])
+    assert (swapped.code, "is not older than the bad one" in swapped.err) == (2, True)
+
+    clone = ["git", "clone", "--quiet", "--depth=3", host.root.as_uri(), tmp_path / "shallow"]
+    subprocess.run(clone, check=True)
+    shallow = Project(tmp_path / "shallow")
+    for arguments in ([], ["--good", commits[0]]):
+        result = shallow.cli("bisect", "job", *arguments)
+        assert (result.code, "git fetch --unshallow" in result.err) == (2, True)
+    assert bisect(shallow, "--good", commits[1])["culprit"] == commits[2]
+
+
+def test_a_job_that_this_machine_cannot_run_is_an_error(host):
+    host.define(job={"steps": ["true"], "gpu": "cuda", "gpus": 64}).commit()
+    result = host.cli("bisect", "job")
+    assert (result.code, "cannot run on this machine" in result.err) == (3, True)
