@@ -71,3 +71,13 @@ def abridge(names: Iterable[str], most: int = 5) -> str:
 
 def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def root_cause(error: BaseException) -> str:
+    """The innermost error's message, which is the only one that a user can act on."""
+    while True:
+        inner = error.__cause__ if error.__suppress_context__ else error.__context__
+        if inner is None:
+            break
+        error = inner
+    return getattr(error, "strerror", None) or str(error)

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.machines import servers
+from tests.machines.registry import serve
 from tests.workbench import Workbench
 
 
@@ -35,6 +36,14 @@ def docker(plain_environment, tmp_path, engine):
 @pytest.fixture(params=["docker", "host"])
 def anywhere(plain_environment, request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def registry(plain_environment, tmp_path, monkeypatch):
+    """An empty image registry. The user's own `docker login` is out of the way."""
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "docker-config"))
+    with serve(tmp_path / "registry") as started:
+        yield started
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,7 @@ from ci_matrix import git
 from ci_matrix.cancellation import Stop, StoppedError
 from ci_matrix.cli.display.run_summary import verdict
 from ci_matrix.cli.display.streams import Display
+from ci_matrix.cli.registry_access import registry_access
 from ci_matrix.cli.signals import stop_on_signals
 from ci_matrix.errors import CheckFailedError, MachineError, UsageError, abridge
 from ci_matrix.machines.pool import MachineOptions
@@ -91,6 +92,8 @@ def run_job(
         if plan.jobs[need].hands_over
     }
     origin = _origin(plan, situation, event)
+    is_writer = bool(plan.registry and origin.pipeline in plan.registry.writers)
+    machines = replace(machines, in_ci=True, registry=registry_access(plan, is_writer))
     cache = plan.root / FOLDERS.cache
     cache.mkdir(parents=True, exist_ok=True)
     log_format = registry.log_format(event)
@@ -102,7 +105,7 @@ def run_job(
             plan=plan,
             source_tree=lambda: read_tree(plan.root.absolute(), stop),
             origin=origin,
-            settings=Settings(machines=replace(machines, in_ci=True), cache_folder=cache),
+            settings=Settings(machines=machines, cache_folder=cache),
             observer=log,
             stop=stop,
         )

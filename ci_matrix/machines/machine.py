@@ -13,6 +13,11 @@ from ci_matrix.workspace.tars import Member
 
 LOW_DISK = 4 * 2**20  # bytes; with less than this free, a failed step is blamed on the disk
 
+# The registry's login is for ci-matrix alone. No setting gives it to a job's steps.
+REGISTRY_USERNAME = "CI_MATRIX_REGISTRY_USERNAME"
+REGISTRY_PASSWORD = "CI_MATRIX_REGISTRY_PASSWORD"
+REGISTRY_LOGIN = (REGISTRY_USERNAME, REGISTRY_PASSWORD)
+
 Output = Callable[[bytes], None]
 
 

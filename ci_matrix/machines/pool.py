@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ci_matrix.cancellation import Stop, background
+from ci_matrix.machines.docker.images.access import RegistryAccess
 from ci_matrix.machines.docker.images.recipe import BuildOptions
 from ci_matrix.machines.host.machine import HostMachine
 from ci_matrix.machines.machine import Machine
@@ -16,6 +17,7 @@ class MachineOptions(Struct, frozen=True, kw_only=True):
     host: bool = False  # use no containers, even for jobs that have an image
     pull: bool = False  # pull images again, even if the engine has them
     build: BuildOptions = BuildOptions()
+    registry: RegistryAccess | None = None
     in_ci: bool = False  # a provider chose this machine for one job, and discards it afterwards
 
     def uses_container(self, job: Job) -> bool:
@@ -65,4 +67,4 @@ def _docker_machine(root: Path, run_id: str, options: MachineOptions, stop: Stop
     from ci_matrix.machines.docker.engine import connect
     from ci_matrix.machines.docker.machine import DockerMachine
 
-    return DockerMachine(connect(), root, run_id, options.build, options.pull, stop)
+    return DockerMachine(connect(), root, run_id, options, stop)

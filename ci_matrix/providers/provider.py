@@ -95,6 +95,13 @@ class Provider(Protocol):
         """Its API, for `report`, `retest` and `submit`."""
         raise UsageError(f"ci-matrix cannot reach the API of {self.name}; use its own pages")
 
+    def own_repository(self, connection: Connection) -> str:
+        """Where its own image registry keeps this project's, for `repository: NAME`.
+
+        Raises UsageError if that cannot be known here.
+        """
+        raise UsageError(f"{self.name} has no image registry of its own")
+
     def example_runner(self, name: str) -> str:
         """YAML for a runner of this name, for the error that says how to add one."""
         return "none"

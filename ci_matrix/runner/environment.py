@@ -13,6 +13,7 @@ from msgspec import Struct
 from ci_matrix import git
 from ci_matrix.errors import CheckFailedError
 from ci_matrix.files import decode_text
+from ci_matrix.machines.machine import REGISTRY_LOGIN, REGISTRY_PASSWORD
 from ci_matrix.matrix.decide import Situation
 from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.plan import Plan
@@ -94,7 +95,8 @@ def job_environment(
     """`exports` are those of the job's needs. Of two values for a name, the later one wins."""
     from_files, bare_names = _read_env_files(plan.root, job.docker.env_file)
     passed = passed_variables(plan, (*job.pass_env, *bare_names))
-    secrets = {name: os.environ[name] for name in job.secrets if name in os.environ}
+    allowed = [name for name in job.secrets if name not in REGISTRY_LOGIN]
+    secrets = {name: os.environ[name] for name in allowed if name in os.environ}
     merged = {**from_files, **passed, **job_variables(job, origin), **exports, **secrets}
     environment = JobEnvironment({}, {})
     for name, value in {**merged, **origin.env}.items():
@@ -146,7 +148,9 @@ def values_to_mask(plan: Plan, given: Mapping[str, str]) -> tuple[str, ...]:
     for path in {path for job in jobs for path in job.docker.env_file}:
         with suppress(CheckFailedError):  # the jobs that use the file report this
             patterns.update(_read_env_files(plan.root, [path])[1])
-    names = {name for job in jobs for name in job.secrets}
+    names = {name for job in jobs for name in job.secrets} | {REGISTRY_PASSWORD}
+    if plan.registry:
+        names |= {plan.registry.password, plan.registry.write_password}
     names.update(filter(_LOOKS_SECRET.search, passed_variables(plan, patterns)))
     values = {os.environ[name] for name in names if name in os.environ}
     values.update(given[name] for name in given if any(_is_secret(name, job) for job in jobs))

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from ci_matrix.cli.ci_image import image_command, push_command
 from ci_matrix.cli.display.output import note
 from ci_matrix.cli.options import pass_plan
 from ci_matrix.cli.remote_options import Remote, connect
@@ -55,6 +56,10 @@ def command() -> None:
     Example:
       ci-matrix ci run py3.11-gcc12-cpu-debian12-build
     """
+
+
+command.add_command(image_command)
+command.add_command(push_command)
 
 
 def _situation(plan: Plan, pipeline: str | None, base: str | None = None) -> Situation:

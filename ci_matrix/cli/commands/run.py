@@ -8,6 +8,7 @@ from ci_matrix.cli.display.run_summary import summary
 from ci_matrix.cli.display.streams import DirectDisplay, display_for
 from ci_matrix.cli.display.terminal import UserTerminal
 from ci_matrix.cli.options import json_option, pass_plan, pass_selection
+from ci_matrix.cli.registry_access import registry_access
 from ci_matrix.cli.run_options import (
     disabled_option,
     env_option,
@@ -43,6 +44,7 @@ from ci_matrix.workspace.manifest import working_tree
 @disabled_option
 @host_option
 @pull_option
+@click.option("--push", is_flag=True, help="Push what the registry lacks, with your own login.")
 @pass_build_options
 @json_option
 def command(
@@ -59,6 +61,7 @@ def command(
     env: dict[str, str],
     host: bool,
     pull: bool,
+    push: bool,
     build: BuildOptions,
 ) -> int:
     """Run jobs, and what they need, in Docker.
@@ -72,7 +75,10 @@ def command(
     situation = replace(selection.situation, include_disabled=include_disabled)
     selected = select_jobs(plan, replace(selection, situation=situation), only_failed=failed)
     origin = local_origin(plan, situation, env)
-    machines = MachineOptions(host=host, pull=pull, build=build)
+    if push and (host or dry_run):
+        raise UsageError("--push cannot go with --host or --dry-run, which make nothing to share")
+    registry = registry_access(plan, push=push)
+    machines = MachineOptions(host=host, pull=pull, build=build, registry=registry)
     if dry_run:
         lines = list(script_lines(plan.root, selected, origin, machines))
         if as_json:

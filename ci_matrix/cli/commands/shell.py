@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from ci_matrix.cli.display.streams import DirectDisplay
 from ci_matrix.cli.display.terminal import UserTerminal
 from ci_matrix.cli.options import job_argument, pass_plan, pass_situation
+from ci_matrix.cli.registry_access import registry_access
 from ci_matrix.cli.run_options import (
     disabled_option,
     env_option,
@@ -60,7 +61,7 @@ def command(
     selected = select_jobs(plan, Selection(patterns=(job.name,), situation=situation))
     if not selected.decisions[job.name].runs:
         raise UsageError(f"{job.name} does not run: {selected.skip_reason(job.name)}")
-    machines = MachineOptions(host=host, pull=pull, build=build)
+    machines = MachineOptions(host=host, pull=pull, build=build, registry=registry_access(plan))
     with stop_on_signals() as stop:
         request = RunRequest(
             plan=plan,

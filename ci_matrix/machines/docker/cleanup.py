@@ -1,6 +1,7 @@
 """Removing the containers and images that this project's runs left on an engine."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from docker.errors import APIError
 
 from ci_matrix.machines.docker.container import remove_container
 from ci_matrix.machines.docker.engine import Engine
+from ci_matrix.machines.docker.images.ledger import TagLedger
 from ci_matrix.machines.docker.spec import PROJECT_LABEL, RUN_LABEL
 from ci_matrix.machines.paths import project_id
 from ci_matrix.records import history
@@ -28,25 +30,46 @@ def remove_orphans(root: Path, engine: Engine) -> int:
 
 
 def remove_images(root: Path, engine: Engine) -> tuple[int, int]:
-    """Remove the images that were built here. Returns their number, and the bytes freed."""
+    """Remove the images that were built here, or pulled in place of a build.
+
+    Returns their number, and the bytes freed.
+    """
+    ledger = TagLedger(root, engine.id)
     removed = 0
     layer_sizes: dict[str, int] = {}
     with engine.translate_errors("remove images"):
-        for image in engine.api.images(filters=_project_filter(root)):
-            names = _our_names(image)
-            if not names:
-                continue
+        for image_id, names in _our_images(root, engine, ledger).items():
             try:
-                layers = engine.api.history(image["Id"])  # type: ignore[no-untyped-call]
+                layers = engine.api.history(image_id)  # type: ignore[no-untyped-call]
                 answers = [engine.api.remove_image(name) or [] for name in names]
             except APIError as error:
                 if error.status_code not in (404, 409):  # gone already, or in use
                     raise
             else:
                 removed += 1
+                for name in names:
+                    ledger.forget(name)
                 deleted = {item.get("Deleted") for answer in answers for item in answer}
                 layer_sizes |= _freed_layers(layers, deleted)
     return removed, sum(layer_sizes.values())
+
+
+def _our_images(root: Path, engine: Engine, ledger: TagLedger) -> dict[str, list[str]]:
+    """By id, the names to remove. Digests come first, since one may go with the last tag."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for image in engine.api.images(filters=_project_filter(root)):
+        found[image["Id"]].update(_our_names(image))
+    for name in ledger.names():
+        pulled = engine.find_image(name)
+        if pulled:
+            found[pulled.id].add(name)
+        else:
+            ledger.forget(name)
+    return {
+        image_id: sorted(names, key=lambda name: ("@" not in name, name == image_id))
+        for image_id, names in found.items()
+        if names
+    }
 
 
 def _freed_layers(layers: list[dict[str, Any]], deleted: set[str]) -> dict[str, int]:

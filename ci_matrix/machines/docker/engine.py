@@ -17,7 +17,8 @@ from docker.errors import APIError, DockerException, NotFound
 from docker.utils import kwargs_from_env
 
 from ci_matrix.cancellation import Stop
-from ci_matrix.errors import MachineError
+from ci_matrix.errors import MachineError, root_cause
+from ci_matrix.machines.docker.images.platforms import Platform
 from ci_matrix.machines.paths import digest
 from ci_matrix.records.log import JobLog
 
@@ -55,6 +56,7 @@ class Image(NamedTuple):
     home: str
     has_triggers: bool  # ONBUILD instructions
     repositories: tuple[str, ...]  # that it was pulled from or pushed to
+    platform: Platform
 
 
 class Engine:
@@ -67,6 +69,8 @@ class Engine:
         self.memory: int = self.info.get("MemTotal") or 0
         self.is_podman = "BuildahVersion" in self.info
         self.id: str = address if self.is_podman else self.info.get("ID") or address
+        self.platform = Platform.parse(self.info.get("Architecture") or "amd64")
+        self.uses_containerd = "io.containerd.snapshotter" in str(self.info.get("DriverStatus"))
 
     def has_security(self, name: str) -> bool:
         """Whether the engine has a security option, such as rootless or selinux."""
@@ -105,6 +109,7 @@ class Engine:
             home=env.get("HOME", ""),
             has_triggers=bool(config.get("OnBuild")),
             repositories=tuple(text.partition("@")[0] for text in found.get("RepoDigests") or ()),
+            platform=Platform.of(found),
         )
 
     @contextmanager
@@ -164,7 +169,7 @@ def connect() -> Engine:
         engine = Engine(api, address)
     except (DockerException, OSError, ValueError, *_CONNECTION_ERRORS) as error:
         raise MachineError(
-            f"no Docker engine answers at {address} ({_root_cause(error)}).\n{_advice(error)}, "
+            f"no Docker engine answers at {address} ({root_cause(error)}).\n{_advice(error)}, "
             "or pass --host to run the jobs on this machine with no container."
         ) from None
     api.timeout = _CALL_SECONDS
@@ -190,17 +195,7 @@ def _client_settings() -> dict[str, Any]:
     return settings | {"base_url": address}
 
 
-def _root_cause(error: BaseException) -> str:
-    """The innermost error's message, which is the only one that a user can act on."""
-    while True:
-        inner = error.__cause__ if error.__suppress_context__ else error.__context__
-        if inner is None:
-            break
-        error = inner
-    return getattr(error, "strerror", None) or str(error)
-
-
 def _advice(error: BaseException) -> str:
-    if "Permission denied" in _root_cause(error) and "publickey" not in _root_cause(error):
+    if "Permission denied" in root_cause(error) and "publickey" not in root_cause(error):
         return "Join the docker group (`sudo usermod -aG docker $USER`, then log in again)"
     return "Start one (`sudo systemctl start docker`, or Docker Desktop), set DOCKER_HOST"

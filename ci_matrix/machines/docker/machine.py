@@ -12,12 +12,12 @@ from ci_matrix.machines.docker.container import Container
 from ci_matrix.machines.docker.engine import Engine, Image, retry
 from ci_matrix.machines.docker.gpus import find_gpus
 from ci_matrix.machines.docker.images.builder import Builder
-from ci_matrix.machines.docker.images.recipe import BuildOptions
 from ci_matrix.machines.docker.images.store import ImageStore
 from ci_matrix.machines.docker.sandbox import ContainerSandbox
 from ci_matrix.machines.docker.spec import JOB_LABEL, ContainerSpec, gpu_access, run_labels
 from ci_matrix.machines.gpus import Device, GpuPool
 from ci_matrix.machines.machine import Sandbox, SandboxInputs, local_system
+from ci_matrix.machines.pool import MachineOptions
 from ci_matrix.matrix.job import Job
 from ci_matrix.records.log import JobLog
 
@@ -28,7 +28,7 @@ class DockerMachine:
     uses_containers = True
 
     def __init__(
-        self, engine: Engine, root: Path, run_id: str, build: BuildOptions, pull: bool, stop: Stop
+        self, engine: Engine, root: Path, run_id: str, options: MachineOptions, stop: Stop
     ) -> None:
         self.system = local_system()
         self.slots = min(engine.cpus, engine.memory // MEMORY_PER_JOB)
@@ -39,9 +39,10 @@ class DockerMachine:
         self._root = root
         self._stop = stop
         self._labels = run_labels(root, run_id)
+        build = options.build
         self._ca_bundle = build.ca_bundle if build.ca_bundle_for_steps else None
         self._builder = Builder(engine, build, self._labels, stop)
-        self._images = ImageStore(engine, root, self._builder, pull, stop)
+        self.images = ImageStore(engine, root, self._builder, options.pull, stop, options.registry)
         self._removing_orphans = background(lambda: remove_orphans(root, engine))
 
     def can_run_beside(self, job: Job, other: Job) -> bool:
@@ -64,7 +65,7 @@ class DockerMachine:
 
     def _image(self, job: Job, log: JobLog) -> Image:
         assert job.image, "only a job with an image is sent to an engine"
-        return self._images.get(job.image, log)
+        return self.images.get(job.image, log, job.docker.platform)
 
     def _find_gpus(self, job: Job, log: JobLog) -> list[Device]:
         return find_gpus(job.gpu, self._engine, lambda: self.prepare_image(job, log), self._labels)

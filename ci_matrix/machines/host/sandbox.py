@@ -16,7 +16,7 @@ from ci_matrix.errors import MachineError
 from ci_matrix.machines import step_scripts
 from ci_matrix.machines.gpus import VISIBLE_DEVICES
 from ci_matrix.machines.locks import locked
-from ci_matrix.machines.machine import LOW_DISK, Output, SandboxInputs, Terminal
+from ci_matrix.machines.machine import LOW_DISK, REGISTRY_LOGIN, Output, SandboxInputs, Terminal
 from ci_matrix.matrix.job import Gpu, Job
 from ci_matrix.records.log import JobLog
 from ci_matrix.workspace import disk, tars
@@ -72,7 +72,8 @@ class HostSandbox:
         disk.unpack(contents.artifact_members(), Path(self.workspace), stop)
 
     def _environment(self) -> dict[str, str]:
-        env = {name: value for name, value in os.environ.items() if name not in _GIT_VARIABLES}
+        withheld = (*_GIT_VARIABLES, *REGISTRY_LOGIN)
+        env = {name: value for name, value in os.environ.items() if name not in withheld}
         env["GIT_CEILING_DIRECTORIES"] = str(self._top)
         env |= step_scripts.sandbox_variables(self.scripts, os.cpu_count() or 1)
         kind, gpus = self._job.gpu, self._inputs.gpus

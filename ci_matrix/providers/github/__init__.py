@@ -39,6 +39,11 @@ class GitHub(Provider):
 
         return ActionsClient(Repository(connection))
 
+    def own_repository(self, connection: Connection) -> str:
+        from ci_matrix.providers.github.api.repository import package_name
+
+        return package_name(connection)
+
     def example_runner(self, name: str) -> str:
         return f"[self-hosted, {name}]"
 

@@ -1,7 +1,5 @@
 """Building, pulling and sharing images."""
 
-import base64
-import json
 import os
 import re
 import subprocess
@@ -123,18 +121,10 @@ def test_a_bad_ca_bundle_says_what_to_do(docker):
 
 
 @pytest.fixture
-def registry(tmp_path, monkeypatch):
-    with servers.registry(tmp_path / "registry", "me", "pass") as address:
-        login = {"auths": {address: {"auth": base64.b64encode(b"me:pass").decode()}}}
-        (tmp_path / "config.json").write_text(json.dumps(login))
-        monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
-        yield address
-
-
-@pytest.fixture
-def publish(engine, registry):
+def publish(engine, registry, tmp_path):
     """Moves a tag in the registry, and leaves the engine as it was."""
     made = []
+    registry.docker_login(tmp_path / "docker-config", registry.writer)
 
     def push(name, edition):
         api, (repository, tag) = engine.api, name.rsplit(":", 1)
@@ -143,7 +133,11 @@ def publish(engine, registry):
         files = tar_of((uuid.uuid4().hex, b""))[:512] + files  # a layer that the engine lacks
         api.import_image_from_data(files, repository, tag, changes=[f"ENV EDITION={edition}"])
         made.extend(api.images(repository, quiet=True))
-        api.push(repository, tag, auth_config={"username": "me", "password": "pass"})
+        api.push(
+            repository,
+            tag,
+            auth_config={"username": "writer", "password": registry.writer.password},
+        )
         api.remove_image(name)
         for image in before:
             api.tag(image, repository, tag)
@@ -155,7 +149,7 @@ def publish(engine, registry):
 
 
 def test_pull_refreshes_a_moving_tag(publish, registry, docker):
-    nightly, steps = f"{registry}/nightly:latest", ["echo $EDITION"]
+    nightly, steps = f"{registry.address}/nightly:latest", ["echo $EDITION"]
     built = docker.dockerfile(base=nightly)
     docker.define(pulled={"image": nightly, "steps": steps}, built={"image": built, "steps": steps})
 
@@ -171,16 +165,18 @@ def test_pull_refreshes_a_moving_tag(publish, registry, docker):
 
 
 def test_a_terminal_shows_how_far_a_pull_is(publish, registry, docker):
-    publish(name := f"{registry}/big:1", uuid.uuid4())
+    publish(name := f"{registry.address}/big:1", uuid.uuid4())
     with docker.define(job={"image": name, "steps": [":"]}).terminal("run") as screen:
         assert screen.exit_code() == 0
     assert re.search(r"ing \d+ of \d+ MB", screen.shown)
 
 
 def test_a_built_image_is_shared_through_its_repository(publish, registry, docker, monkeypatch):
-    publish(base := f"{registry}/base:1", uuid.uuid4())
+    publish(base := f"{registry.address}/base:1", uuid.uuid4())
     image = docker.dockerfile("RUN cat /proc/sys/kernel/random/uuid >/made", base=base)
-    docker.define(job={"image": image | {"repository": f"{registry}/ci"}, "steps": ["cat /made"]})
+    docker.define(
+        job={"image": image | {"repository": f"{registry.address}/ci"}, "steps": ["cat /made"]}
+    )
     first = docker.run().ok()
     made = first.printed()[-1]
     assert "--- step: Push" in first.log() and "--- step: Push" not in docker.run().log()
@@ -189,7 +185,7 @@ def test_a_built_image_is_shared_through_its_repository(publish, registry, docke
     assert "--- step: Build" not in second.log() and second.printed()[-1] == made
 
     docker.cli("clean").ok()
-    (docker.root.parent / "config.json").write_text("{}")
+    (docker.root.parent / "docker-config/config.json").write_text("{}")
     stranger = docker.run().ok()
     assert "--- step: Build" in stranger.log() and "the image is not shared" in stranger.log()
 

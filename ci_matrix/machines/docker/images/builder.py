@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, cast
@@ -14,7 +14,7 @@ from ci_matrix.machines.docker.container import Container
 from ci_matrix.machines.docker.engine import Engine, engine_error, stream_error
 from ci_matrix.machines.docker.images import ca_bundle, ca_bundle_hosts
 from ci_matrix.machines.docker.images.dockerfile import Dockerfile
-from ci_matrix.machines.docker.images.recipe import DOCKERFILE, BuildOptions, Recipe
+from ci_matrix.machines.docker.images.recipe import DOCKERFILE, BuildOptions, Recipe, Target
 from ci_matrix.machines.docker.spec import PROJECT_LABEL
 from ci_matrix.records.log import JobLog
 
@@ -24,20 +24,21 @@ class Builder:
         self, engine: Engine, options: BuildOptions, labels: Mapping[str, str], stop: Stop
     ) -> None:
         self._engine = engine
-        self._options = options
+        self.options = options
         self._labels = labels
         self._stop = stop
         self._cleanup = ExitStack()
 
-    def build(self, recipe: Recipe, files: Sequence[str], tag: str, log: JobLog) -> None:
+    def build(self, target: Target, log: JobLog, use_cache: bool) -> None:
+        recipe = target.recipe
         base = _first_base_with_run(recipe)
         bundle = b""
-        if self._options.ca_bundle and base:
-            bundle = ca_bundle.certificates(self._options.ca_bundle)
+        if self.options.ca_bundle and base:
+            bundle = ca_bundle.certificates(self.options.ca_bundle)
         if recipe.dockerfile.needs_buildkit and not self._engine.is_podman:
-            error = self._with_buildkit(recipe, files, tag, bundle, log)
+            error = self._with_buildkit(target, bundle, log, use_cache)
         else:
-            error = self._with_sdk(recipe, files, tag, bundle, base, log)
+            error = self._with_sdk(target, bundle, base, log, use_cache)
         if error:
             doing = f"build {recipe.build.dockerfile}"
             raise engine_error(doing, error + self._hint(), retryable=False)
@@ -51,21 +52,25 @@ class Builder:
         label = f"LABEL {PROJECT_LABEL}={self._labels[PROJECT_LABEL]}"
         return recipe.dockerfile.with_each_stage(label)
 
+    def _platform_option(self, target: Target) -> str | None:
+        return None if target.platform == self._engine.platform else str(target.platform)
+
     def _hint(self) -> str:
         flags = []
-        if not self._options.network:
+        if not self.options.network:
             flags.append("--build-network host")
-        if not self._options.ca_bundle:
+        if not self.options.ca_bundle:
             flags.append("--ca-bundle FILE")
         if not flags:
             return ""
         return f"; if it could not download something, add {' or '.join(flags)}"
 
     def _with_sdk(
-        self, recipe: Recipe, files: Sequence[str], tag: str, bundle: bytes, base: str, log: JobLog
+        self, target: Target, bundle: bytes, base: str, log: JobLog, use_cache: bool
     ) -> str:
         """Returns why the build failed, or "" if it did not."""
-        dockerfile, network, mounted = self._labelled(recipe), self._options.network, {}
+        recipe, files, tag = target.recipe, target.files, target.tag
+        dockerfile, network, mounted = self._labelled(recipe), self.options.network, {}
         holder = Container(self._engine, "ca-bundle", self._labels)
         self._cleanup.callback(holder.remove)
         try:
@@ -84,6 +89,8 @@ class Builder:
                     tag=tag,
                     buildargs=dict(recipe.build.args),
                     network_mode=network or None,
+                    nocache=not use_cache,
+                    platform=self._platform_option(target),
                     rm=True,
                     forcerm=True,
                     decode=True,
@@ -101,16 +108,19 @@ class Builder:
                 return error if len(error) <= 200 else f"{error[:100]} ... {error[-100:]}"
         return ""
 
-    def _with_buildkit(
-        self, recipe: Recipe, files: Sequence[str], tag: str, bundle: bytes, log: JobLog
-    ) -> str:
+    def _with_buildkit(self, target: Target, bundle: bytes, log: JobLog, use_cache: bool) -> str:
         """Returns why the build failed, or "" if it did not."""
+        recipe, files, tag = target.recipe, target.files, target.tag
         if not shutil.which("docker"):
             return "it needs BuildKit; install the docker command and its buildx plugin"
         command = ["docker", "build", "--progress=plain", f"--tag={tag}", f"--file={DOCKERFILE}"]
         command += [f"--build-arg={name}={value}" for name, value in recipe.build.args.items()]
-        if self._options.network:
-            command.append(f"--network={self._options.network}")
+        if self._platform_option(target):
+            command.append(f"--platform={target.platform}")
+        if not use_cache:
+            command.append("--no-cache")
+        if self.options.network:
+            command.append(f"--network={self.options.network}")
         dockerfile = self._labelled(recipe)
         secrets = {}
         if bundle:

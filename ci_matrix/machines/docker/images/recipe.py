@@ -5,13 +5,14 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
 from ci_matrix.errors import MachineError
 from ci_matrix.files import STATE_FOLDER
 from ci_matrix.machines.docker.images.dockerfile import Dockerfile
+from ci_matrix.machines.docker.images.platforms import Platform
 from ci_matrix.machines.paths import digest
 from ci_matrix.matrix.job import ImageBuild
 from ci_matrix.workspace import disk, tars
@@ -34,9 +35,13 @@ class BuildOptions(Struct, frozen=True, kw_only=True):
 
 def repository(build: ImageBuild) -> str:
     """The image's name without its tag: the one in the matrix, or one made from its path."""
+    return build.repository or f"ci-matrix/{short_name(build)}"
+
+
+def short_name(build: ImageBuild) -> str:
     path = Path(build.dockerfile)
     stem = re.sub("dockerfile", "", path.name.lower()).strip(".") or path.parent.name.lower()
-    return build.repository or f"ci-matrix/{'-'.join(re.findall('[a-z0-9]+', stem)) or 'image'}"
+    return "-".join(re.findall("[a-z0-9]+", stem[:60])) or "image"
 
 
 class Recipe:
@@ -76,7 +81,8 @@ class Recipe:
     def _has_link(self, name: str) -> bool:
         return any((self._context / part).is_symlink() for part in [*tars.parents(name), name])
 
-    def tag(self, bases: Sequence["Image"], files: Sequence[str]) -> str:
+    def hash(self, bases: Sequence["Image"], files: Sequence[str], platform: Platform) -> str:
+        """Stands for all that goes into the image, and is the same on every machine."""
         inputs = hashlib.sha256(self.dockerfile.text.encode(errors="surrogateescape"))
         for info, content in self._members(files):
             inputs.update(
@@ -84,8 +90,10 @@ class Recipe:
             )
             for chunk in content:
                 inputs.update(chunk)
-        whole = digest(inputs.hexdigest(), dict(self.build.args), [base.content for base in bases])
-        return f"{repository(self.build)}:{whole[:20]}"
+        parts = [inputs.hexdigest(), dict(self.build.args), [base.content for base in bases]]
+        if platform != ("linux", "amd64", ""):  # so that tags pushed by older versions stay valid
+            parts.append(str(platform))
+        return digest(*parts)[:20]
 
     def archive(
         self, dockerfile: Dockerfile, files: Sequence[str], hidden: Mapping[str, bytes]
@@ -104,3 +112,24 @@ class Recipe:
                 # As git has them, so that no machine's umask changes the tag.
                 found.info.mode = 0o755 if found.info.mode & 0o100 else 0o644
                 yield found
+
+
+class Target(NamedTuple):
+    """One image to get: a recipe for one platform, with all its inputs known."""
+
+    recipe: Recipe
+    platform: Platform
+    bases: Sequence["Image"]
+    files: Sequence[str]
+    hash: str
+
+    @property
+    def tag(self) -> str:
+        """Its name on the engine, and in its `image.repository`."""
+        return f"{repository(self.recipe.build)}:{self.hash}"
+
+    @property
+    def registry_tag(self) -> str:
+        """Its tag in the project's registry, where all images share one repository."""
+        machine = self.platform.arch + self.platform.variant
+        return f"image-{short_name(self.recipe.build)}-{machine}-{self.hash}"

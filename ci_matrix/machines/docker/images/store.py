@@ -2,40 +2,68 @@
 
 import threading
 from concurrent.futures import Future
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+
+from msgspec import Struct
 
 from ci_matrix.cancellation import Stop, background
 from ci_matrix.errors import MachineError
 from ci_matrix.machines.docker.engine import Engine, Image, TransientError, retry
-from ci_matrix.machines.docker.images import registry
+from ci_matrix.machines.docker.images.access import Reference, RegistryAccess
 from ci_matrix.machines.docker.images.builder import Builder
-from ci_matrix.machines.docker.images.recipe import Recipe
+from ci_matrix.machines.docker.images.ledger import TagLedger
+from ci_matrix.machines.docker.images.platforms import Platform
+from ci_matrix.machines.docker.images.recipe import Recipe, Target
+from ci_matrix.machines.docker.images.sharing import ImageRepository, ProjectRegistry
+from ci_matrix.machines.docker.images.transfer import Transfers
 from ci_matrix.machines.locks import locked
 from ci_matrix.machines.paths import digest
 from ci_matrix.matrix.job import ImageBuild
 from ci_matrix.records.log import JobLog
 
 
+class Upload(Struct, frozen=True):
+    """An image that is ready to push. It goes by its id, since a local tag can be moved."""
+
+    image_id: str
+    tag: str  # in the registry
+
+
 class ImageStore:
     """The images of one run. With `pull`, those that the engine has are pulled again."""
 
     def __init__(
-        self, engine: Engine, root: Path, builder: Builder, pull: bool, stop: Stop
+        self,
+        engine: Engine,
+        root: Path,
+        builder: Builder,
+        pull: bool,
+        stop: Stop,
+        registry: RegistryAccess | None = None,
     ) -> None:
         self._engine = engine
         self._root = root
         self._builder = builder
         self._always_pull = pull
         self._stop = stop
+        self._transfers = Transfers(engine, stop)
+        self._ledger = TagLedger(root, engine.id)
+        shared = builder.options.ca_bundle, self._transfers, self._ledger
+        self._repository = ImageRepository(*shared)
+        self._registry = ProjectRegistry(registry, *shared) if registry else None
+        self._is_writer = bool(registry and registry.is_writer)
+        self._pushes = bool(registry and registry.push)
         self._requests: dict[str, tuple[Future[Image], JobLog]] = {}
         self._lock = threading.Lock()
 
-    def get(self, wanted: str | ImageBuild, log: JobLog) -> Image:
+    def get(self, wanted: str | ImageBuild, log: JobLog, platform: str = "") -> Image:
         """Pull or build the image if need be. The output goes to the first job that asks."""
-        key = digest(wanted)
+        chosen = Platform.parse(platform) if platform else None
+        key = digest(wanted, chosen)
         with self._lock:
             if key not in self._requests:
-                self._requests[key] = background(lambda: self._provide(wanted, log)), log
+                self._requests[key] = background(lambda: self._provide(wanted, chosen, log)), log
         future, first_log = self._requests[key]
         if first_log is not log and not future.done():
             log.progress("waiting for its image")
@@ -46,72 +74,144 @@ class ImageStore:
                 log.note(f"the image's output is in {first_log.path}")
             raise
 
-    def _provide(self, wanted: str | ImageBuild, log: JobLog) -> Image:
-        if isinstance(wanted, ImageBuild):
-            return self._built_image(Recipe(self._root, wanted), log)
-        return self._pulled_image(wanted, log)
+    def build_if_missing(self, build: ImageBuild, log: JobLog, platform: str) -> Upload | None:
+        """Build the image for a later `push`, unless the registry has it."""
+        assert self._registry
+        target = self._target(build, Platform.parse(platform) if platform else None, log)
+        if self._registry.look_up(target, log):
+            log.note(f"the registry already has {self._registry.name(target.registry_tag)}")
+            return None
+        with self._build_lock(target, log):
+            return Upload(self._build(target, log).id, target.registry_tag)
 
-    def _pulled_image(self, name: str, log: JobLog) -> Image:
+    def push(self, upload: Upload, log: JobLog) -> None:
+        assert self._registry
+        self._registry.push(upload.image_id, upload.tag, log)
+
+    def _provide(self, wanted: str | ImageBuild, platform: Platform | None, log: JobLog) -> Image:
+        if isinstance(wanted, ImageBuild):
+            return self._built_image(self._target(wanted, platform, log), log)
+        with locked(
+            self._engine.id,
+            wanted,
+            stop=self._stop,
+            on_wait=lambda: log.progress("waiting for another pull"),
+        ):
+            if platform and not platform.accepts(self._engine.platform):
+                return self._foreign_image(wanted, platform, log)
+            return self._native_image(wanted, platform, log)
+
+    def _native_image(self, name: str, platform: Platform | None, log: JobLog) -> Image:
+        image = None if self._always_pull else self._find(name, log)
+        if image and (not platform or platform.accepts(image.platform)):
+            return image
+        return self._pull(name, platform, log)
+
+    def _foreign_image(self, name: str, platform: Platform, log: JobLog) -> Image:
+        """An image for another platform than the engine's.
+
+        An engine keeps one image for a name, and other jobs expect the engine's own platform
+        there. So this one gets a tag of ours, and the name goes back to what it was.
+        """
+        alias = f"ci-matrix/pulled-{platform.arch}:{digest(name, platform)[:20]}"
+        before = self._find(name, log)
         if not self._always_pull:
-            image = self._find(name, log)
-            if image:
-                return image
+            for image in (before, self._find(alias, log)):
+                if image and platform.accepts(image.platform):
+                    return image
+        image = self._pull(name, platform, log)
+        if "@" in name or (before and platform.accepts(before.platform)):
+            return image
+        self._ledger.add(alias)
+        self._transfers.tag(image.id, alias)
+        if before:
+            self._transfers.tag(before.id, name)
+        else:
+            self._transfers.untag(name)
+        return image._replace(name=alias)
+
+    def _pull(self, name: str, platform: Platform | None, log: JobLog) -> Image:
         with log.step(f"Pull {name}") as result:
             try:
-                registry.pull(self._engine, name, log, self._stop)
+                self._pull_with_any_login(name, platform, log)
             except TransientError as error:
                 raise MachineError(f"{error}; check the network, or try later") from error
+            image = self._require(name, log)
+            # The containerd store keeps several platforms under a name, and describes its own.
+            if platform and not (platform.accepts(image.platform) or self._engine.uses_containerd):
+                raise MachineError(f"{name} is an image for {image.platform}, not for {platform}")
             result.exit_code = 0
-        return self._require(name, log)
-
-    def _built_image(self, recipe: Recipe, log: JobLog) -> Image:
-        bases = [self.get(name, log) for name in recipe.bases]
-        files = recipe.files(bases)
-        tag = recipe.tag(bases, files)
-        image = self._find(tag, log)
-        if not image:
-            # Dockerfiles that start alike take turns too, so their common layers are built once.
-            start = [instruction.text for instruction in recipe.dockerfile.instructions[:2]]
-            with locked(
-                self._engine.id,
-                digest(repr(start)),
-                stop=self._stop,
-                on_wait=lambda: log.progress("waiting for another image build"),
-            ):
-                if not self._find(tag, log):  # whoever held the lock may have built it
-                    self._fetch_or_build(recipe, files, tag, log)
-            image = self._require(tag, log)
-        repository = recipe.build.repository
-        if repository and not repository.endswith(image.repositories):
-            self._try_push(tag, log)
         return image
 
-    def _fetch_or_build(self, recipe: Recipe, files: list[str], tag: str, log: JobLog) -> None:
-        if recipe.build.repository and self._try_pull(tag, log):
-            return
-        with log.step(f"Build {recipe.build.dockerfile}") as result:
-            self._builder.build(recipe, files, tag, log)
-            result.exit_code = 0
+    def _pull_with_any_login(self, name: str, platform: Platform | None, log: JobLog) -> None:
+        """The registry's login also serves for other images on its host, such as private bases."""
+        access = self._registry.access if self._registry else None
+        host = Reference.parse(name).host
+        if access and access.login and host == Reference.parse(access.repository).host:
+            with suppress(MachineError):  # `docker login` may have wider rights
+                self._transfers.pull(name, log, access.login, platform)
+                return
+        self._transfers.pull(name, log, None, platform)
 
-    def _try_pull(self, tag: str, log: JobLog) -> bool:
-        """A repository only saves time, so a failure is no more than a note."""
-        with log.step(f"Look for {tag}") as result:
-            result.exit_code = 0
-            try:
-                registry.pull(self._engine, tag, log, self._stop)
-            except MachineError as error:
-                log.note(f"{error}; building it")
-                return False
-        return True
+    def _target(self, build: ImageBuild, platform: Platform | None, log: JobLog) -> Target:
+        recipe = Recipe(self._root, build)
+        bases = [self.get(name, log, str(platform or "")) for name in recipe.bases]
+        files = recipe.files(bases)
+        platform = platform or self._engine.platform
+        return Target(recipe, platform, bases, files, recipe.hash(bases, files, platform))
 
-    def _try_push(self, tag: str, log: JobLog) -> None:
-        """A fork's pull request has no right to push, and its job must still run."""
-        with log.step(f"Push {tag}") as result:
+    def _built_image(self, target: Target, log: JobLog) -> Image:
+        image = self._local_image(target, log)
+        if not image:
+            with self._build_lock(target, log):
+                # Whoever held the lock may have built it.
+                image = self._local_image(target, log) or self._shared_image(target, log)
+                if not image:
+                    return self._build_and_share(target, log)
+        if target.recipe.build.repository and not self._repository.holds(target, image):
+            self._repository.try_push(target, log)
+        return image
+
+    def _local_image(self, target: Target, log: JobLog) -> Image | None:
+        if self._is_writer or (self._registry and self._always_pull):
+            return None
+        return self._find(target.tag, log)
+
+    def _shared_image(self, target: Target, log: JobLog) -> Image | None:
+        name = self._registry and self._registry.try_pull(target, log)
+        if name:
+            return self._require(name, log)
+        # Any job may write to an image's own repository, so a writer takes nothing from there.
+        may_use_repository = target.recipe.build.repository and not self._is_writer
+        if may_use_repository and self._repository.try_pull(target, log):
+            return self._require(target.tag, log)
+        return None
+
+    def _build_and_share(self, target: Target, log: JobLog) -> Image:
+        image = self._build(target, log)
+        if target.recipe.build.repository:
+            self._repository.try_push(target, log)
+        if self._pushes:
+            self.push(Upload(image.id, target.registry_tag), log)
+        return image
+
+    def _build_lock(self, target: Target, log: JobLog) -> AbstractContextManager[None]:
+        # Dockerfiles that start alike take turns too, so their common layers are built once.
+        start = [instruction.text for instruction in target.recipe.dockerfile.instructions[:2]]
+        return locked(
+            self._engine.id,
+            digest(repr(start)),
+            stop=self._stop,
+            on_wait=lambda: log.progress("waiting for another image build"),
+        )
+
+    def _build(self, target: Target, log: JobLog) -> Image:
+        with log.step(f"Build {target.recipe.build.dockerfile}") as result:
+            # On a CI machine, a pull request may have filled the engine's build cache too.
+            use_cache = self._pushes or not self._is_writer
+            self._builder.build(target, log, use_cache)
             result.exit_code = 0
-            try:
-                registry.push(self._engine, tag, log, self._stop)
-            except MachineError as error:
-                log.note(f"{error}; the image is not shared")
+        return self._require(target.tag, log)
 
     def _find(self, name: str, log: JobLog) -> Image | None:
         return retry(lambda: self._engine.find_image(name), log, self._stop)

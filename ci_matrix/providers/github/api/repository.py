@@ -1,7 +1,9 @@
 """One repository in GitHub's REST API."""
 
+import re
 from collections.abc import Iterator
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 from ci_matrix.errors import UsageError
 from ci_matrix.remote.client import ApiError
@@ -54,3 +56,25 @@ class Repository:
     def items(self, path: str, kind: type[list[T]], **query: object) -> Iterator[T]:
         for page in self.pages(path, kind, **query):
             yield from page
+
+
+def package_name(connection: Connection) -> str:
+    """A package of our own, so that our tags stay apart from the images that a project ships."""
+    if connection.setting("GITHUB_ACTIONS"):
+        host = urlsplit(connection.setting("GITHUB_SERVER_URL")).hostname or "github.com"
+        name = connection.setting("GITHUB_REPOSITORY")
+    elif connection.git_remote.host == "github.com":
+        host, name = "github.com", connection.git_remote.repository
+    else:
+        host = name = ""
+    if not name:
+        raise UsageError("no git remote names a repository on github.com")
+    registry = "ghcr.io" if host == "github.com" else f"containers.{host}"
+    return "/".join([registry, *map(_image_word, name.lower().split("/")), "ci-matrix"])
+
+
+def _image_word(word: str) -> str:
+    """GitHub allows names such as `.github` and `a_-b`, which no image may have."""
+    if re.fullmatch(r"[a-z0-9]+((\.|__?|-+)[a-z0-9]+)*", word):
+        return word
+    return "-".join(re.findall("[a-z0-9]+", word)) or "repository"

@@ -1,0 +1,71 @@
+"""The job that shares one image. It has two steps, so that only the push can write."""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from ci_matrix.cancellation import Stop, background
+from ci_matrix.errors import MachineError
+from ci_matrix.files import state_folder, write_atomically
+from ci_matrix.machines.docker.engine import connect
+from ci_matrix.machines.docker.images.store import ImageStore, Upload
+from ci_matrix.machines.docker.machine import DockerMachine
+from ci_matrix.machines.pool import MachineOptions
+from ci_matrix.matrix.images import BuiltImage
+from ci_matrix.matrix.plan import Plan
+from ci_matrix.records.log import JobLog, Observer
+from ci_matrix.runner.environment import values_to_mask
+
+T = TypeVar("T")
+
+
+class ImageJob:
+    """`build` leaves a file that says what `push` is to send."""
+
+    def __init__(
+        self, plan: Plan, image: BuiltImage, options: MachineOptions, observer: Observer, stop: Stop
+    ) -> None:
+        self._plan = plan
+        self._image = image
+        self._options = options
+        self._observer = observer
+        self._stop = stop
+        self._upload: Path = state_folder(plan.root) / "ci" / "images" / f"{image.name}.json"
+
+    def build(self) -> bool:
+        """Returns False if the registry has the image already."""
+        self._upload.unlink(missing_ok=True)
+        build, platform = self._image.build, self._image.platform
+        upload = self._run("build", lambda store, log: store.build_if_missing(build, log, platform))
+        if upload:
+            write_atomically(self._upload, msgspec.json.encode(upload))
+        return upload is not None
+
+    def push(self) -> bool:
+        """Returns False if there was nothing to push."""
+        try:
+            upload = msgspec.json.decode(self._upload.read_bytes(), type=Upload)
+        except FileNotFoundError:
+            return False
+        except ValueError:
+            again = f"ci-matrix ci image {self._image.name}"
+            raise MachineError(f"{self._upload} is damaged; run `{again}` again") from None
+        self._run("push", lambda store, log: store.push(upload, log))
+        self._upload.unlink()
+        return True
+
+    def _run(self, step: str, work: Callable[[ImageStore, JobLog], T]) -> T:
+        plan, stop, name = self._plan, self._stop, self._image.name
+        path = self._upload.with_suffix(f".{step}.log")
+        engine = stop.result(background(connect))
+        with (
+            closing(JobLog(path, name, values_to_mask(plan, {}), self._observer)) as log,
+            closing(DockerMachine(engine, plan.root, step, self._options, stop)) as machine,
+        ):
+            try:
+                return stop.result(background(lambda: work(machine.images, log)))
+            except MachineError as error:  # it may quote the registry's answer
+                raise MachineError(log.mask(str(error))) from None
