@@ -46,6 +46,11 @@ class Templates:
         )
         self._overrides = _project_templates(plan, provider)
         self._at = Location(plan.providers[provider].templates)
+        # Ends the names of supporting files, so that each matrix in a repository has its own.
+        # A project's own templates may spell those names out, so there they stay plain.
+        self.suffix = ""
+        if plan.file not in MATRIX_FILES and not self._overrides:
+            self.suffix = "." + re.sub(r"[^A-Za-z0-9_]+", "-", plan.file.removeprefix("configs/"))
         # A project's templates may come from a pull request, so they run sandboxed and limited.
         kind = MeteredEnvironment if self._overrides else jinja2.Environment
         self._environment = kind(
@@ -68,6 +73,7 @@ class Templates:
             # A project's own install script would not use the bundle, so none is made for it.
             "bundled": "install.sh.j2" not in self._overrides,
             "folders": FOLDERS,
+            "suffix": self.suffix,
         }
 
     def quote(self, text: str) -> str:

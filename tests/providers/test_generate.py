@@ -208,5 +208,9 @@ def test_a_matrix_never_replaces_or_removes_what_another_generated(project):
     assert "no CI file has been generated yet" in project.cli("check", *other).ok().out
     project.cli("generate", *other).ok()
     assert project.read(PR) == first
+    assert "actions/ci-matrix.docs-yaml " in project.read(".github/workflows/ci-matrix-docs.yml")
+    assert "--file configs/docs.yaml ci" in project.read(
+        ".github/actions/ci-matrix.docs-yaml/action.yml"
+    )
     for arguments in ([], other):
         assert "up to date" in project.cli("check", *arguments).ok().out

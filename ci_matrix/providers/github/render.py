@@ -35,7 +35,7 @@ def render(plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
     days = plan.providers["github"].retention_days
     for folder, template in (("ci-matrix", "job"), ("ci-matrix-install", "install")):
         text = templates.render(f"github/{template}.yml.j2", actions=ACTIONS, retention_days=days)
-        rendering.files[f".github/actions/{folder}/action.yml"] = text
+        rendering.files[f".github/actions/{folder}{templates.suffix}/action.yml"] = text
     rendering.files |= _pull_request_workflows(plan, templates)
     return rendering
 
