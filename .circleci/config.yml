@@ -15,15 +15,19 @@ parameters:
 
 commands:
   ci-matrix-install:
+    parameters:
+      shell: {type: string, default: bash -eo pipefail}
+      bundle: {type: string, default: ""}
     steps:
       - run:
           name: Install ci-matrix
-          shell: bash -eo pipefail
+          shell: << parameters.shell >>
           environment:
+            CI_MATRIX_BUNDLE: << parameters.bundle >>
             CI_MATRIX_INSTALL: "."
           command: |
             : "${CI_MATRIX_INSTALL:?set install in the matrix, or this variable in the CI settings}"
-            others=("${RUNNER_TOOL_CACHE:-/opt}"/Python/3.*/*/{,bin/}python "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.*/bin/python)
+            others=("${RUNNER_TOOL_CACHE:-/opt}"/Python/3.*/*/{,bin/}python {"${PYENV_ROOT:-$HOME/.pyenv}",/opt/circleci/.pyenv}/versions/3.*/bin/python)
             for python in python3 python3.{14,13,12,11} python "${others[@]}" ""; do
               "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2> /dev/null && break
             done
@@ -54,7 +58,7 @@ jobs:
       pipeline: {type: string}
     steps:
       - checkout
-      - ci-matrix-install
+      - ci-matrix-install: {shell: bash -eo pipefail}
       - run:
           name: Check that the generated files are up to date
           shell: bash -eo pipefail
@@ -64,8 +68,15 @@ jobs:
           shell: bash -eo pipefail
           environment:
             CI_MATRIX_PIPELINE: << parameters.pipeline >>
-            CI_MATRIX_JOBS: << pipeline.parameters.ci-matrix-jobs >>
-          command: "ci-matrix ci plan"
+            # The mark in front keeps an empty value from becoming <nil>.
+            CI_MATRIX_JOBS: ":<< pipeline.parameters.ci-matrix-jobs >>"
+          command: 'CI_MATRIX_JOBS="${CI_MATRIX_JOBS#:}" ci-matrix ci plan'
+      - run:
+          name: Pack ci-matrix for the other jobs
+          shell: bash -eo pipefail
+          command: ci-matrix ci pack .ci-matrix/ci/bundle/ci-matrix.zip
+      # Any branch can save a cache under any key, but only this workflow writes its workspace.
+      - persist_to_workspace: {root: ., paths: [.ci-matrix/ci/bundle/ci-matrix.zip]}
 
   ci-matrix-on-default:
     machine: {image: "ubuntu-2404:current"}
@@ -78,6 +89,7 @@ jobs:
       cache: {type: boolean, default: false}
       submodules: {type: boolean, default: false}
       lfs: {type: boolean, default: false}
+      bundle: {type: boolean, default: true}
     steps: &ci-matrix-steps
       - checkout: {method: full}
       - when:
@@ -88,11 +100,17 @@ jobs:
           condition: << parameters.lfs >>
           steps:
             - run: git lfs pull
-      - ci-matrix-install
       - when:
-          condition: << parameters.receives >>
+          condition: {or: [<< parameters.receives >>, << parameters.bundle >>]}
           steps:
             - attach_workspace: {at: .ci-matrix/ci/artifacts}
+            - ci-matrix-install:
+                bundle: .ci-matrix/ci/artifacts/.ci-matrix/ci/bundle/ci-matrix.zip
+                shell: bash -eo pipefail
+      - unless:
+          condition: {or: [<< parameters.receives >>, << parameters.bundle >>]}
+          steps:
+            - ci-matrix-install: {shell: bash -eo pipefail}
       - when:
           condition: << parameters.cache >>
           steps:
@@ -107,6 +125,7 @@ jobs:
           environment:
             CI_MATRIX_JOB: << parameters.job >>
             CI_MATRIX_PIPELINE: << parameters.pipeline >>
+            CI_MATRIX_PREVIOUS_SHA: << pipeline.git.base_revision >>
           command: 'ci-matrix ci run "$CI_MATRIX_JOB"'
       - when:
           condition: << parameters.cache >>
@@ -293,126 +312,126 @@ workflows:
           name: "ci-matrix plan (main)"
           pipeline: "main"
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-debian12-build"
+          name: "py3.11-gcc12-cpu-debian12-build (main)"
           pipeline: "main"
           job: "py3.11-gcc12-cpu-debian12-build"
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (main)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-debian12-test"
+          name: "py3.11-gcc12-cpu-debian12-test (main)"
           pipeline: "main"
           job: "py3.11-gcc12-cpu-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (main)", "py3.11-gcc12-cpu-debian12-build"]
+          requires: ["ci-matrix plan (main)", "py3.11-gcc12-cpu-debian12-build (main)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cuda13.0-debian12-build"
+          name: "py3.11-gcc12-cuda13.0-debian12-build (main)"
           pipeline: "main"
           job: "py3.11-gcc12-cuda13.0-debian12-build"
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (main)"]
       - ci-matrix-on-cuda:
-          name: "py3.11-gcc12-cuda13.0-debian12-test"
+          name: "py3.11-gcc12-cuda13.0-debian12-test (main)"
           pipeline: "main"
           job: "py3.11-gcc12-cuda13.0-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (main)", "py3.11-gcc12-cuda13.0-debian12-build"]
+          requires: ["ci-matrix plan (main)", "py3.11-gcc12-cuda13.0-debian12-build (main)"]
       - ci-matrix-on-default:
-          name: "py3.11-clang15-cpu-debian12-build"
+          name: "py3.11-clang15-cpu-debian12-build (main)"
           pipeline: "main"
           job: "py3.11-clang15-cpu-debian12-build"
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (main)"]
       - ci-matrix-on-default:
-          name: "py3.11-clang15-cpu-debian12-test"
+          name: "py3.11-clang15-cpu-debian12-test (main)"
           pipeline: "main"
           job: "py3.11-clang15-cpu-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (main)", "py3.11-clang15-cpu-debian12-build"]
+          requires: ["ci-matrix plan (main)", "py3.11-clang15-cpu-debian12-build (main)"]
       - ci-matrix-on-default:
-          name: "py3.11-clang15-rocm5.2-debian12-build"
+          name: "py3.11-clang15-rocm5.2-debian12-build (main)"
           pipeline: "main"
           job: "py3.11-clang15-rocm5.2-debian12-build"
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (main)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-asan-debian12-build"
+          name: "py3.11-gcc12-cpu-asan-debian12-build (main)"
           pipeline: "main"
           job: "py3.11-gcc12-cpu-asan-debian12-build"
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (main)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-asan-debian12-test"
+          name: "py3.11-gcc12-cpu-asan-debian12-test (main)"
           pipeline: "main"
           job: "py3.11-gcc12-cpu-asan-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (main)", "py3.11-gcc12-cpu-asan-debian12-build"]
+          requires: ["ci-matrix plan (main)", "py3.11-gcc12-cpu-asan-debian12-build (main)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-gcov-debian12-build"
+          name: "py3.11-gcc12-cpu-gcov-debian12-build (main)"
           pipeline: "main"
           job: "py3.11-gcc12-cpu-gcov-debian12-build"
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (main)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-gcov-debian12-test"
+          name: "py3.11-gcc12-cpu-gcov-debian12-test (main)"
           pipeline: "main"
           job: "py3.11-gcc12-cpu-gcov-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (main)", "py3.11-gcc12-cpu-gcov-debian12-build"]
+          requires: ["ci-matrix plan (main)", "py3.11-gcc12-cpu-gcov-debian12-build (main)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-onnx-debian12-build"
+          name: "py3.11-gcc12-cpu-onnx-debian12-build (main)"
           pipeline: "main"
           job: "py3.11-gcc12-cpu-onnx-debian12-build"
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (main)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-onnx-debian12-test"
+          name: "py3.11-gcc12-cpu-onnx-debian12-test (main)"
           pipeline: "main"
           job: "py3.11-gcc12-cpu-onnx-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (main)", "py3.11-gcc12-cpu-onnx-debian12-build"]
+          requires: ["ci-matrix plan (main)", "py3.11-gcc12-cpu-onnx-debian12-build (main)"]
       - ci-matrix-passed:
           name: "ci-matrix passed (main)"
           pipeline: "main"
           requires:
             - "ci-matrix plan (main)"
-            - "py3.11-gcc12-cpu-debian12-build"
-            - "py3.11-gcc12-cpu-debian12-test"
-            - "py3.11-gcc12-cuda13.0-debian12-build"
-            - "py3.11-gcc12-cuda13.0-debian12-test"
-            - "py3.11-clang15-cpu-debian12-build"
-            - "py3.11-clang15-cpu-debian12-test"
-            - "py3.11-clang15-rocm5.2-debian12-build"
-            - "py3.11-gcc12-cpu-asan-debian12-build"
-            - "py3.11-gcc12-cpu-asan-debian12-test"
-            - "py3.11-gcc12-cpu-gcov-debian12-build"
-            - "py3.11-gcc12-cpu-gcov-debian12-test"
-            - "py3.11-gcc12-cpu-onnx-debian12-build"
-            - "py3.11-gcc12-cpu-onnx-debian12-test"
+            - "py3.11-gcc12-cpu-debian12-build (main)"
+            - "py3.11-gcc12-cpu-debian12-test (main)"
+            - "py3.11-gcc12-cuda13.0-debian12-build (main)"
+            - "py3.11-gcc12-cuda13.0-debian12-test (main)"
+            - "py3.11-clang15-cpu-debian12-build (main)"
+            - "py3.11-clang15-cpu-debian12-test (main)"
+            - "py3.11-clang15-rocm5.2-debian12-build (main)"
+            - "py3.11-gcc12-cpu-asan-debian12-build (main)"
+            - "py3.11-gcc12-cpu-asan-debian12-test (main)"
+            - "py3.11-gcc12-cpu-gcov-debian12-build (main)"
+            - "py3.11-gcc12-cpu-gcov-debian12-test (main)"
+            - "py3.11-gcc12-cpu-onnx-debian12-build (main)"
+            - "py3.11-gcc12-cpu-onnx-debian12-test (main)"
       - ci-matrix-gate:
           name: "ci-matrix / main"
           pipeline: "main"
           requires:
             - {"ci-matrix passed (main)": terminal}
-            - {"py3.11-gcc12-cpu-debian12-build": terminal}
-            - {"py3.11-gcc12-cpu-debian12-test": terminal}
-            - {"py3.11-gcc12-cuda13.0-debian12-build": terminal}
-            - {"py3.11-gcc12-cuda13.0-debian12-test": terminal}
-            - {"py3.11-clang15-cpu-debian12-build": terminal}
-            - {"py3.11-clang15-cpu-debian12-test": terminal}
-            - {"py3.11-clang15-rocm5.2-debian12-build": terminal}
-            - {"py3.11-gcc12-cpu-asan-debian12-build": terminal}
-            - {"py3.11-gcc12-cpu-asan-debian12-test": terminal}
-            - {"py3.11-gcc12-cpu-gcov-debian12-build": terminal}
-            - {"py3.11-gcc12-cpu-gcov-debian12-test": terminal}
-            - {"py3.11-gcc12-cpu-onnx-debian12-build": terminal}
-            - {"py3.11-gcc12-cpu-onnx-debian12-test": terminal}
+            - {"py3.11-gcc12-cpu-debian12-build (main)": terminal}
+            - {"py3.11-gcc12-cpu-debian12-test (main)": terminal}
+            - {"py3.11-gcc12-cuda13.0-debian12-build (main)": terminal}
+            - {"py3.11-gcc12-cuda13.0-debian12-test (main)": terminal}
+            - {"py3.11-clang15-cpu-debian12-build (main)": terminal}
+            - {"py3.11-clang15-cpu-debian12-test (main)": terminal}
+            - {"py3.11-clang15-rocm5.2-debian12-build (main)": terminal}
+            - {"py3.11-gcc12-cpu-asan-debian12-build (main)": terminal}
+            - {"py3.11-gcc12-cpu-asan-debian12-test (main)": terminal}
+            - {"py3.11-gcc12-cpu-gcov-debian12-build (main)": terminal}
+            - {"py3.11-gcc12-cpu-gcov-debian12-test (main)": terminal}
+            - {"py3.11-gcc12-cpu-onnx-debian12-build (main)": terminal}
+            - {"py3.11-gcc12-cpu-onnx-debian12-test (main)": terminal}
 
   "nightly":
     triggers:
@@ -424,92 +443,92 @@ workflows:
           name: "ci-matrix plan (nightly)"
           pipeline: "nightly"
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-debian12-build"
+          name: "py3.11-gcc12-cpu-debian12-build (nightly)"
           pipeline: "nightly"
           job: "py3.11-gcc12-cpu-debian12-build"
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (nightly)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-debian12-test"
+          name: "py3.11-gcc12-cpu-debian12-test (nightly)"
           pipeline: "nightly"
           job: "py3.11-gcc12-cpu-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (nightly)", "py3.11-gcc12-cpu-debian12-build"]
+          requires: ["ci-matrix plan (nightly)", "py3.11-gcc12-cpu-debian12-build (nightly)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cuda13.0-debian12-build"
+          name: "py3.11-gcc12-cuda13.0-debian12-build (nightly)"
           pipeline: "nightly"
           job: "py3.11-gcc12-cuda13.0-debian12-build"
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (nightly)"]
       - ci-matrix-on-cuda:
-          name: "py3.11-gcc12-cuda13.0-debian12-test"
+          name: "py3.11-gcc12-cuda13.0-debian12-test (nightly)"
           pipeline: "nightly"
           job: "py3.11-gcc12-cuda13.0-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (nightly)", "py3.11-gcc12-cuda13.0-debian12-build"]
+          requires: ["ci-matrix plan (nightly)", "py3.11-gcc12-cuda13.0-debian12-build (nightly)"]
       - ci-matrix-on-default:
-          name: "py3.11-clang15-cpu-debian12-build"
+          name: "py3.11-clang15-cpu-debian12-build (nightly)"
           pipeline: "nightly"
           job: "py3.11-clang15-cpu-debian12-build"
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (nightly)"]
       - ci-matrix-on-default:
-          name: "py3.11-clang15-cpu-debian12-test"
+          name: "py3.11-clang15-cpu-debian12-test (nightly)"
           pipeline: "nightly"
           job: "py3.11-clang15-cpu-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (nightly)", "py3.11-clang15-cpu-debian12-build"]
+          requires: ["ci-matrix plan (nightly)", "py3.11-clang15-cpu-debian12-build (nightly)"]
       - ci-matrix-on-default:
-          name: "py3.11-clang15-rocm5.2-debian12-build"
+          name: "py3.11-clang15-rocm5.2-debian12-build (nightly)"
           pipeline: "nightly"
           job: "py3.11-clang15-rocm5.2-debian12-build"
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (nightly)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-asan-debian12-build"
+          name: "py3.11-gcc12-cpu-asan-debian12-build (nightly)"
           pipeline: "nightly"
           job: "py3.11-gcc12-cpu-asan-debian12-build"
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (nightly)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-asan-debian12-test"
+          name: "py3.11-gcc12-cpu-asan-debian12-test (nightly)"
           pipeline: "nightly"
           job: "py3.11-gcc12-cpu-asan-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (nightly)", "py3.11-gcc12-cpu-asan-debian12-build"]
+          requires: ["ci-matrix plan (nightly)", "py3.11-gcc12-cpu-asan-debian12-build (nightly)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-gcov-debian12-build"
+          name: "py3.11-gcc12-cpu-gcov-debian12-build (nightly)"
           pipeline: "nightly"
           job: "py3.11-gcc12-cpu-gcov-debian12-build"
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (nightly)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-gcov-debian12-test"
+          name: "py3.11-gcc12-cpu-gcov-debian12-test (nightly)"
           pipeline: "nightly"
           job: "py3.11-gcc12-cpu-gcov-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (nightly)", "py3.11-gcc12-cpu-gcov-debian12-build"]
+          requires: ["ci-matrix plan (nightly)", "py3.11-gcc12-cpu-gcov-debian12-build (nightly)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-onnx-debian12-build"
+          name: "py3.11-gcc12-cpu-onnx-debian12-build (nightly)"
           pipeline: "nightly"
           job: "py3.11-gcc12-cpu-onnx-debian12-build"
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (nightly)"]
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-onnx-debian12-test"
+          name: "py3.11-gcc12-cpu-onnx-debian12-test (nightly)"
           pipeline: "nightly"
           job: "py3.11-gcc12-cpu-onnx-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (nightly)", "py3.11-gcc12-cpu-onnx-debian12-build"]
+          requires: ["ci-matrix plan (nightly)", "py3.11-gcc12-cpu-onnx-debian12-build (nightly)"]
       - ci-matrix-on-default:
-          name: "py3-amdclang-rocmnightly-ubuntu-build"
+          name: "py3-amdclang-rocmnightly-ubuntu-build (nightly)"
           pipeline: "nightly"
           job: "py3-amdclang-rocmnightly-ubuntu-build"
           hands-over: true
@@ -520,37 +539,37 @@ workflows:
           pipeline: "nightly"
           requires:
             - "ci-matrix plan (nightly)"
-            - "py3.11-gcc12-cpu-debian12-build"
-            - "py3.11-gcc12-cpu-debian12-test"
-            - "py3.11-gcc12-cuda13.0-debian12-build"
-            - "py3.11-gcc12-cuda13.0-debian12-test"
-            - "py3.11-clang15-cpu-debian12-build"
-            - "py3.11-clang15-cpu-debian12-test"
-            - "py3.11-clang15-rocm5.2-debian12-build"
-            - "py3.11-gcc12-cpu-asan-debian12-build"
-            - "py3.11-gcc12-cpu-asan-debian12-test"
-            - "py3.11-gcc12-cpu-gcov-debian12-build"
-            - "py3.11-gcc12-cpu-gcov-debian12-test"
-            - "py3.11-gcc12-cpu-onnx-debian12-build"
-            - "py3.11-gcc12-cpu-onnx-debian12-test"
+            - "py3.11-gcc12-cpu-debian12-build (nightly)"
+            - "py3.11-gcc12-cpu-debian12-test (nightly)"
+            - "py3.11-gcc12-cuda13.0-debian12-build (nightly)"
+            - "py3.11-gcc12-cuda13.0-debian12-test (nightly)"
+            - "py3.11-clang15-cpu-debian12-build (nightly)"
+            - "py3.11-clang15-cpu-debian12-test (nightly)"
+            - "py3.11-clang15-rocm5.2-debian12-build (nightly)"
+            - "py3.11-gcc12-cpu-asan-debian12-build (nightly)"
+            - "py3.11-gcc12-cpu-asan-debian12-test (nightly)"
+            - "py3.11-gcc12-cpu-gcov-debian12-build (nightly)"
+            - "py3.11-gcc12-cpu-gcov-debian12-test (nightly)"
+            - "py3.11-gcc12-cpu-onnx-debian12-build (nightly)"
+            - "py3.11-gcc12-cpu-onnx-debian12-test (nightly)"
       - ci-matrix-gate:
           name: "ci-matrix / nightly"
           pipeline: "nightly"
           requires:
             - {"ci-matrix passed (nightly)": terminal}
-            - {"py3.11-gcc12-cpu-debian12-build": terminal}
-            - {"py3.11-gcc12-cpu-debian12-test": terminal}
-            - {"py3.11-gcc12-cuda13.0-debian12-build": terminal}
-            - {"py3.11-gcc12-cuda13.0-debian12-test": terminal}
-            - {"py3.11-clang15-cpu-debian12-build": terminal}
-            - {"py3.11-clang15-cpu-debian12-test": terminal}
-            - {"py3.11-clang15-rocm5.2-debian12-build": terminal}
-            - {"py3.11-gcc12-cpu-asan-debian12-build": terminal}
-            - {"py3.11-gcc12-cpu-asan-debian12-test": terminal}
-            - {"py3.11-gcc12-cpu-gcov-debian12-build": terminal}
-            - {"py3.11-gcc12-cpu-gcov-debian12-test": terminal}
-            - {"py3.11-gcc12-cpu-onnx-debian12-build": terminal}
-            - {"py3.11-gcc12-cpu-onnx-debian12-test": terminal}
+            - {"py3.11-gcc12-cpu-debian12-build (nightly)": terminal}
+            - {"py3.11-gcc12-cpu-debian12-test (nightly)": terminal}
+            - {"py3.11-gcc12-cuda13.0-debian12-build (nightly)": terminal}
+            - {"py3.11-gcc12-cuda13.0-debian12-test (nightly)": terminal}
+            - {"py3.11-clang15-cpu-debian12-build (nightly)": terminal}
+            - {"py3.11-clang15-cpu-debian12-test (nightly)": terminal}
+            - {"py3.11-clang15-rocm5.2-debian12-build (nightly)": terminal}
+            - {"py3.11-gcc12-cpu-asan-debian12-build (nightly)": terminal}
+            - {"py3.11-gcc12-cpu-asan-debian12-test (nightly)": terminal}
+            - {"py3.11-gcc12-cpu-gcov-debian12-build (nightly)": terminal}
+            - {"py3.11-gcc12-cpu-gcov-debian12-test (nightly)": terminal}
+            - {"py3.11-gcc12-cpu-onnx-debian12-build (nightly)": terminal}
+            - {"py3.11-gcc12-cpu-onnx-debian12-test (nightly)": terminal}
 
   "manual":
     when: 'pipeline.parameters.ci-matrix-pipeline == "manual"'
@@ -559,7 +578,7 @@ workflows:
           name: "ci-matrix plan (manual)"
           pipeline: "manual"
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-debian12-build"
+          name: "py3.11-gcc12-cpu-debian12-build (manual)"
           pipeline: "manual"
           job: "py3.11-gcc12-cpu-debian12-build"
           hands-over: true
@@ -567,14 +586,14 @@ workflows:
           requires: ["ci-matrix plan (manual)"]
           filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-gcc12-cpu-debian12-build( .*)?/'
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-debian12-test"
+          name: "py3.11-gcc12-cpu-debian12-test (manual)"
           pipeline: "manual"
           job: "py3.11-gcc12-cpu-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (manual)", "py3.11-gcc12-cpu-debian12-build"]
+          requires: ["ci-matrix plan (manual)", "py3.11-gcc12-cpu-debian12-build (manual)"]
           filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-gcc12-cpu-debian12-test( .*)?/'
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cuda13.0-debian12-build"
+          name: "py3.11-gcc12-cuda13.0-debian12-build (manual)"
           pipeline: "manual"
           job: "py3.11-gcc12-cuda13.0-debian12-build"
           hands-over: true
@@ -582,14 +601,14 @@ workflows:
           requires: ["ci-matrix plan (manual)"]
           filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-gcc12-cuda13\.0-debian12-build( .*)?/'
       - ci-matrix-on-cuda:
-          name: "py3.11-gcc12-cuda13.0-debian12-test"
+          name: "py3.11-gcc12-cuda13.0-debian12-test (manual)"
           pipeline: "manual"
           job: "py3.11-gcc12-cuda13.0-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (manual)", "py3.11-gcc12-cuda13.0-debian12-build"]
+          requires: ["ci-matrix plan (manual)", "py3.11-gcc12-cuda13.0-debian12-build (manual)"]
           filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-gcc12-cuda13\.0-debian12-test( .*)?/'
       - ci-matrix-on-default:
-          name: "py3.11-clang15-cpu-debian12-build"
+          name: "py3.11-clang15-cpu-debian12-build (manual)"
           pipeline: "manual"
           job: "py3.11-clang15-cpu-debian12-build"
           hands-over: true
@@ -597,14 +616,14 @@ workflows:
           requires: ["ci-matrix plan (manual)"]
           filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-clang15-cpu-debian12-build( .*)?/'
       - ci-matrix-on-default:
-          name: "py3.11-clang15-cpu-debian12-test"
+          name: "py3.11-clang15-cpu-debian12-test (manual)"
           pipeline: "manual"
           job: "py3.11-clang15-cpu-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (manual)", "py3.11-clang15-cpu-debian12-build"]
+          requires: ["ci-matrix plan (manual)", "py3.11-clang15-cpu-debian12-build (manual)"]
           filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-clang15-cpu-debian12-test( .*)?/'
       - ci-matrix-on-default:
-          name: "py3.11-clang15-rocm5.2-debian12-build"
+          name: "py3.11-clang15-rocm5.2-debian12-build (manual)"
           pipeline: "manual"
           job: "py3.11-clang15-rocm5.2-debian12-build"
           hands-over: true
@@ -612,7 +631,7 @@ workflows:
           requires: ["ci-matrix plan (manual)"]
           filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-clang15-rocm5\.2-debian12-build( .*)?/'
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-asan-debian12-build"
+          name: "py3.11-gcc12-cpu-asan-debian12-build (manual)"
           pipeline: "manual"
           job: "py3.11-gcc12-cpu-asan-debian12-build"
           hands-over: true
@@ -620,14 +639,14 @@ workflows:
           requires: ["ci-matrix plan (manual)"]
           filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-gcc12-cpu-asan-debian12-build( .*)?/'
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-asan-debian12-test"
+          name: "py3.11-gcc12-cpu-asan-debian12-test (manual)"
           pipeline: "manual"
           job: "py3.11-gcc12-cpu-asan-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (manual)", "py3.11-gcc12-cpu-asan-debian12-build"]
+          requires: ["ci-matrix plan (manual)", "py3.11-gcc12-cpu-asan-debian12-build (manual)"]
           filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-gcc12-cpu-asan-debian12-test( .*)?/'
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-gcov-debian12-build"
+          name: "py3.11-gcc12-cpu-gcov-debian12-build (manual)"
           pipeline: "manual"
           job: "py3.11-gcc12-cpu-gcov-debian12-build"
           hands-over: true
@@ -635,14 +654,14 @@ workflows:
           requires: ["ci-matrix plan (manual)"]
           filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-gcc12-cpu-gcov-debian12-build( .*)?/'
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-gcov-debian12-test"
+          name: "py3.11-gcc12-cpu-gcov-debian12-test (manual)"
           pipeline: "manual"
           job: "py3.11-gcc12-cpu-gcov-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (manual)", "py3.11-gcc12-cpu-gcov-debian12-build"]
+          requires: ["ci-matrix plan (manual)", "py3.11-gcc12-cpu-gcov-debian12-build (manual)"]
           filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-gcc12-cpu-gcov-debian12-test( .*)?/'
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-onnx-debian12-build"
+          name: "py3.11-gcc12-cpu-onnx-debian12-build (manual)"
           pipeline: "manual"
           job: "py3.11-gcc12-cpu-onnx-debian12-build"
           hands-over: true
@@ -650,14 +669,14 @@ workflows:
           requires: ["ci-matrix plan (manual)"]
           filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-gcc12-cpu-onnx-debian12-build( .*)?/'
       - ci-matrix-on-default:
-          name: "py3.11-gcc12-cpu-onnx-debian12-test"
+          name: "py3.11-gcc12-cpu-onnx-debian12-test (manual)"
           pipeline: "manual"
           job: "py3.11-gcc12-cpu-onnx-debian12-test"
           receives: true
-          requires: ["ci-matrix plan (manual)", "py3.11-gcc12-cpu-onnx-debian12-build"]
+          requires: ["ci-matrix plan (manual)", "py3.11-gcc12-cpu-onnx-debian12-build (manual)"]
           filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-gcc12-cpu-onnx-debian12-test( .*)?/'
       - ci-matrix-on-default:
-          name: "py3-amdclang-rocmnightly-ubuntu-build"
+          name: "py3-amdclang-rocmnightly-ubuntu-build (manual)"
           pipeline: "manual"
           job: "py3-amdclang-rocmnightly-ubuntu-build"
           hands-over: true
@@ -669,34 +688,34 @@ workflows:
           pipeline: "manual"
           requires:
             - "ci-matrix plan (manual)"
-            - "py3.11-gcc12-cpu-debian12-build"
-            - "py3.11-gcc12-cpu-debian12-test"
-            - "py3.11-gcc12-cuda13.0-debian12-build"
-            - "py3.11-gcc12-cuda13.0-debian12-test"
-            - "py3.11-clang15-cpu-debian12-build"
-            - "py3.11-clang15-cpu-debian12-test"
-            - "py3.11-clang15-rocm5.2-debian12-build"
-            - "py3.11-gcc12-cpu-asan-debian12-build"
-            - "py3.11-gcc12-cpu-asan-debian12-test"
-            - "py3.11-gcc12-cpu-gcov-debian12-build"
-            - "py3.11-gcc12-cpu-gcov-debian12-test"
-            - "py3.11-gcc12-cpu-onnx-debian12-build"
-            - "py3.11-gcc12-cpu-onnx-debian12-test"
+            - "py3.11-gcc12-cpu-debian12-build (manual)"
+            - "py3.11-gcc12-cpu-debian12-test (manual)"
+            - "py3.11-gcc12-cuda13.0-debian12-build (manual)"
+            - "py3.11-gcc12-cuda13.0-debian12-test (manual)"
+            - "py3.11-clang15-cpu-debian12-build (manual)"
+            - "py3.11-clang15-cpu-debian12-test (manual)"
+            - "py3.11-clang15-rocm5.2-debian12-build (manual)"
+            - "py3.11-gcc12-cpu-asan-debian12-build (manual)"
+            - "py3.11-gcc12-cpu-asan-debian12-test (manual)"
+            - "py3.11-gcc12-cpu-gcov-debian12-build (manual)"
+            - "py3.11-gcc12-cpu-gcov-debian12-test (manual)"
+            - "py3.11-gcc12-cpu-onnx-debian12-build (manual)"
+            - "py3.11-gcc12-cpu-onnx-debian12-test (manual)"
       - ci-matrix-gate:
           name: "ci-matrix / manual"
           pipeline: "manual"
           requires:
             - {"ci-matrix passed (manual)": terminal}
-            - {"py3.11-gcc12-cpu-debian12-build": terminal}
-            - {"py3.11-gcc12-cpu-debian12-test": terminal}
-            - {"py3.11-gcc12-cuda13.0-debian12-build": terminal}
-            - {"py3.11-gcc12-cuda13.0-debian12-test": terminal}
-            - {"py3.11-clang15-cpu-debian12-build": terminal}
-            - {"py3.11-clang15-cpu-debian12-test": terminal}
-            - {"py3.11-clang15-rocm5.2-debian12-build": terminal}
-            - {"py3.11-gcc12-cpu-asan-debian12-build": terminal}
-            - {"py3.11-gcc12-cpu-asan-debian12-test": terminal}
-            - {"py3.11-gcc12-cpu-gcov-debian12-build": terminal}
-            - {"py3.11-gcc12-cpu-gcov-debian12-test": terminal}
-            - {"py3.11-gcc12-cpu-onnx-debian12-build": terminal}
-            - {"py3.11-gcc12-cpu-onnx-debian12-test": terminal}
+            - {"py3.11-gcc12-cpu-debian12-build (manual)": terminal}
+            - {"py3.11-gcc12-cpu-debian12-test (manual)": terminal}
+            - {"py3.11-gcc12-cuda13.0-debian12-build (manual)": terminal}
+            - {"py3.11-gcc12-cuda13.0-debian12-test (manual)": terminal}
+            - {"py3.11-clang15-cpu-debian12-build (manual)": terminal}
+            - {"py3.11-clang15-cpu-debian12-test (manual)": terminal}
+            - {"py3.11-clang15-rocm5.2-debian12-build (manual)": terminal}
+            - {"py3.11-gcc12-cpu-asan-debian12-build (manual)": terminal}
+            - {"py3.11-gcc12-cpu-asan-debian12-test (manual)": terminal}
+            - {"py3.11-gcc12-cpu-gcov-debian12-build (manual)": terminal}
+            - {"py3.11-gcc12-cpu-gcov-debian12-test (manual)": terminal}
+            - {"py3.11-gcc12-cpu-onnx-debian12-build (manual)": terminal}
+            - {"py3.11-gcc12-cpu-onnx-debian12-test (manual)": terminal}

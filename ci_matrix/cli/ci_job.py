@@ -123,6 +123,8 @@ def run_job(
 
 def _origin(plan: Plan, situation: Situation, event: Event) -> Origin:
     pipeline = situation.pipeline
+    if event.provider:
+        event = registry.get(event.provider).complete_event(event, pipeline, plan.root)
     return Origin(
         pipeline=pipeline.name if pipeline else "",
         branch=event.branch,

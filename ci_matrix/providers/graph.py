@@ -43,7 +43,8 @@ class Graph(Struct, frozen=True, kw_only=True):
     pipeline: Pipeline
     nodes: Mapping[str, Node]  # in the plan's order
     left_out: tuple[Job, ...]  # because their runner is `none`
-    images: Mapping[str, ImageNode]  # by the image's name; only in a registry's writer
+    is_writer: bool  # whether it pushes to the registry
+    images: Mapping[str, ImageNode]  # by the image's name; only in a writer
     has_labels: bool  # whether a pull request's labels can change what runs
 
     @property
@@ -73,7 +74,7 @@ def _graph(plan: Plan, pipeline: Pipeline, provider: str) -> Graph:
     situation = Situation(pipeline=pipeline, provider=provider)
     usual = decide(plan, situation)
     widest = widest_decisions(plan, situation, usual)
-    images = image_jobs(plan, pipeline, [name for name in widest if widest[name].runs])
+    images = image_jobs(plan, pipeline, [name for name in widest if widest[name].runs], provider)
     images_of: dict[str, list[str]] = defaultdict(list)
     for name, image in images.items():
         for user in image.users:
@@ -94,6 +95,7 @@ def _graph(plan: Plan, pipeline: Pipeline, provider: str) -> Graph:
         pipeline=pipeline,
         nodes=nodes,
         left_out=tuple(plan.jobs[name] for name in widest if widest[name].cause is Cause.RUNNER),
+        is_writer=is_writer(plan, pipeline, provider),
         images=images,
         has_labels=_has_labels(plan, situation, nodes),
     )
@@ -130,9 +132,18 @@ def _has_labels(plan: Plan, situation: Situation, names: Collection[str]) -> boo
     )
 
 
-def image_jobs(plan: Plan, pipeline: Pipeline, names: Collection[str]) -> dict[str, ImageNode]:
+def is_writer(plan: Plan, pipeline: Pipeline | None, provider: str) -> bool:
+    """Whether the pipeline pushes to the registry when this provider runs it."""
+    if not (plan.registry and pipeline and pipeline.name in plan.registry.writers):
+        return False
+    return not provider or registry.get(provider).can_write(plan.registry)
+
+
+def image_jobs(
+    plan: Plan, pipeline: Pipeline, names: Collection[str], provider: str
+) -> dict[str, ImageNode]:
     """The image jobs for these jobs of a pipeline. Other pipelines than writers only pull."""
-    if not (plan.registry and pipeline.name in plan.registry.writers):
+    if not is_writer(plan, pipeline, provider):
         return {}
     names = set(names)
     nodes = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ci_matrix.errors import BadFileError, Location, Problem, UsageError
@@ -12,7 +13,7 @@ from ci_matrix.text import printable
 
 if TYPE_CHECKING:
     from ci_matrix.adopt.model import Importer
-    from ci_matrix.matrix.plan import Plan
+    from ci_matrix.matrix.plan import Pipeline, Plan, Registry
     from ci_matrix.providers.graph import Graph
     from ci_matrix.providers.templating import Templates
     from ci_matrix.remote.client import Client
@@ -90,6 +91,14 @@ class Provider(Protocol):
 
     def read_event(self, environment: Mapping[str, str]) -> Event | None:
         """None unless these are the variables of a job on this provider."""
+
+    def complete_event(self, event: Event, pipeline: Pipeline | None, root: Path) -> Event:
+        """Adds what its variables leave out, but the pipeline or the checkout can tell."""
+        return event
+
+    def can_write(self, registry: Registry) -> bool:
+        """Whether it has a way to push. If not, its pipelines get no image jobs."""
+        return True
 
     def client(self, connection: Connection) -> Client:
         """Its API, for `report`, `retest` and `submit`."""

@@ -56,12 +56,17 @@ def set_up(project, wheel=None, more=""):
     text = MATRIX.replace("INSTALL", str(wheel or ".")) + more
     if not wheel:
         text += "providers: {github: {templates: own}, circleci: {templates: own}}\n"
-        tool = project.root.parent / "tool"
-        (tool / "path").mkdir(parents=True, exist_ok=True)
-        (tool / "path/ci-matrix").symlink_to(Path(sys.executable).with_name("ci-matrix"))
-        project.write("own/install.sh.j2", f"tool={tool}\n")
+        skip_installing(project)
     project.matrix(text).disabled(ROCM_ONLY).write("src/a.c", "")
     return regenerate(project)
+
+
+def skip_installing(project):
+    """Writes the templates `own`, whose install script uses the command of these tests."""
+    tool = project.root.parent / "tool"
+    (tool / "path").mkdir(parents=True, exist_ok=True)
+    (tool / "path/ci-matrix").symlink_to(Path(sys.executable).with_name("ci-matrix"))
+    return project.write("own/install.sh.j2", f"tool={tool}\n")
 
 
 def regenerate(project):

@@ -92,9 +92,12 @@ def test_providers_agree_with_list(tmp_path_factory, matrix, entries, branch):
         assert github_graph(project, pipeline, f"|{'|'.join(listed)}|") == edges
 
         jobs = Config(project, branch).compile(pipeline)
-        requires = {n: r for n, (_, r) in jobs.items() if not n.startswith("ci-matrix ")}
+        own = {name: name.removesuffix(" (main)") for name in jobs}
+        every = {own[n]: {own[k]: v for k, v in job.requires.items()} for n, job in jobs.items()}
+        requires = {n: r for n, r in every.items() if not n.startswith("ci-matrix ")}
         assert {name: r.keys() & requires.keys() for name, r in requires.items()} == edges
         assert {
             n: {k for k in r if k in requires and r[k] == "success"} for n, r in requires.items()
         } == needs
-        assert jobs[f"ci-matrix passed ({pipeline})"][1].keys() >= listed.keys()
+        helper = jobs[f"ci-matrix passed ({pipeline})"]
+        assert {own[name] for name in helper.requires} >= listed.keys()

@@ -20,7 +20,7 @@ runs:
         CI_MATRIX_INSTALL: "."
       run: | # zizmor: ignore[github-env] the folder is one that this step made
         : "${CI_MATRIX_INSTALL:?set install in the matrix, or this variable in the CI settings}"
-        others=("${RUNNER_TOOL_CACHE:-/opt}"/Python/3.*/*/{,bin/}python "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.*/bin/python)
+        others=("${RUNNER_TOOL_CACHE:-/opt}"/Python/3.*/*/{,bin/}python {"${PYENV_ROOT:-$HOME/.pyenv}",/opt/circleci/.pyenv}/versions/3.*/bin/python)
         for python in python3 python3.{14,13,12,11} python "${others[@]}" ""; do
           "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2> /dev/null && break
         done

@@ -100,7 +100,8 @@ def _planned_images(plan: Plan, situation: Situation, planned: set[str]) -> list
         return []
     # Of the whole graph, since that is what the generated gate was written for.
     widest = widest_decisions(plan, situation)
-    images = image_jobs(plan, situation.pipeline, [name for name in widest if widest[name].runs])
+    names = [name for name in widest if widest[name].runs]
+    images = image_jobs(plan, situation.pipeline, names, situation.provider)
     return [image for image in images.values() if not planned.isdisjoint(image.users)]
 
 

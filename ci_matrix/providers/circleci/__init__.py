@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ci_matrix.providers.provider import Event, Provider, Rendering
 
 if TYPE_CHECKING:
     from ci_matrix.adopt.model import Importer
-    from ci_matrix.matrix.plan import Plan
+    from ci_matrix.matrix.plan import Pipeline, Plan, Registry
     from ci_matrix.providers.graph import Graph
     from ci_matrix.providers.templating import Templates
     from ci_matrix.remote.client import Client
@@ -31,8 +32,19 @@ class CircleCI(Provider):
     def read_event(self, environment: Mapping[str, str]) -> Event | None:
         if not environment.get("CIRCLECI"):
             return None
-        branch = environment.get("CIRCLE_BRANCH", "")
-        return Event(self.name, branch, tag=environment.get("CIRCLE_TAG", ""))
+        from ci_matrix.providers.circleci.environment import read_event
+
+        return read_event(environment)
+
+    def complete_event(self, event: Event, pipeline: Pipeline | None, root: Path) -> Event:
+        from ci_matrix.providers.circleci.environment import complete_event
+
+        return complete_event(event, pipeline, root)
+
+    def can_write(self, registry: Registry) -> bool:
+        from ci_matrix.providers.circleci.credentials import can_write
+
+        return can_write(registry)
 
     def client(self, connection: Connection) -> Client:
         from ci_matrix.providers.circleci.api.client import CircleCIClient

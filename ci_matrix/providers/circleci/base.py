@@ -1,40 +1,18 @@
 """Hand-written CircleCI config, carried into the generated file as it was typed."""
 
-import textwrap
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
-
-import yaml
 
 from ci_matrix.errors import BadFileError, Problem, suggest
 from ci_matrix.matrix.job import Job
-from ci_matrix.matrix.plan import Plan
+from ci_matrix.matrix.plan import Plan, ProviderOptions
 from ci_matrix.matrix.reading.document import Items, Node, Table, Text
+from ci_matrix.providers.circleci.names import Names
+from ci_matrix.providers.circleci.yaml_text import as_yaml
 from ci_matrix.providers.graph import Graph
 
 _MERGED = ("parameters", "commands", "jobs", "workflows")  # sections that we write to as well
-_RESOLVER = yaml.resolver.Resolver()
-
-
-def as_yaml(node: Node | dict[str, Node], indent: int) -> str:
-    """Writes parsed YAML back. An unquoted scalar stays unquoted, so that it keeps its type."""
-    if not node:
-        return ""
-    text = yaml.serialize(_yaml_node(node), allow_unicode=True, width=10**6)
-    return textwrap.indent(text, " " * indent)
-
-
-def _yaml_node(node: object) -> yaml.Node:
-    if isinstance(node, dict):
-        pairs = [(_yaml_node(key), _yaml_node(value)) for key, value in node.items()]
-        return yaml.MappingNode(_RESOLVER.DEFAULT_MAPPING_TAG, pairs)
-    if isinstance(node, list):
-        return yaml.SequenceNode(_RESOLVER.DEFAULT_SEQUENCE_TAG, [_yaml_node(n) for n in node])
-    text = str(node)
-    if isinstance(node, Text) and node.plain:
-        tag = _RESOLVER.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
-        return yaml.ScalarNode(tag, text)
-    return yaml.ScalarNode(_RESOLVER.DEFAULT_SCALAR_TAG, text, style="|" if "\n" in text else '"')
 
 
 class _Entry(NamedTuple):
@@ -57,10 +35,12 @@ class BaseJobs(NamedTuple):
 class Base:
     """The file that `base` names. A workflow with a pipeline's name adds jobs to that pipeline."""
 
-    def __init__(self, document: Table | None, pipelines: Collection[str]) -> None:
-        self._top: dict[str, Node] = dict(document or {})
+    def __init__(self, options: ProviderOptions, pipelines: Collection[str]) -> None:
+        self._top: dict[str, Node] = dict(options.base or {})
         self._top.pop("version", None)
         self._sections = {name: _mapping(self._top.pop(name, None)) for name in _MERGED}
+        self.commands = list(self._sections["commands"])
+        self.orbs = _all_orbs(options.orbs, _mapping(self._top.pop("orbs", None)))
         workflows = self._sections["workflows"]
         workflows.pop("version", None)
         self._entries = {
@@ -76,7 +56,8 @@ class Base:
     def sections(self) -> dict[str, str]:
         """YAML to append to each of our sections; all other top-level keys are under "other"."""
         merged = {name: as_yaml(section, 2) for name, section in self._sections.items()}
-        return merged | {"other": as_yaml(self._top, 0)}
+        orbs = {"orbs": self.orbs} if self.orbs else {}
+        return merged | {"other": as_yaml({**orbs, **self._top}, 0)}
 
     def jobs_in(self, plan: Plan, graph: Graph) -> BaseJobs:
         """Like one of ours, a job that requires one which does not run is left out."""
@@ -99,7 +80,10 @@ class Base:
             blocked |= more
             absent |= set(more)
             entries = [entry for entry in entries if entry.name not in more]
-        return BaseJobs(as_yaml(Items(entry.node for entry in entries), 6), added, blocked)
+        renamed = {*graph.nodes, *added} - names
+        in_workflow = Names(plan, graph.pipeline.name)
+        listed = [_with_our_names(entry, renamed, in_workflow) for entry in entries]
+        return BaseJobs(as_yaml(listed, 6), added, blocked)
 
     def _missing_parameters(self, name: str, waiting: Job, graph: Graph) -> Iterator[Problem]:
         parameters = _mapping(_mapping(self._sections["jobs"][name]).get("parameters"))
@@ -108,6 +92,32 @@ class Base:
                 advice = f"list it with a value in the base's workflow {graph.pipeline.name}"
                 message = f"the base's job {name} has no default for {parameter!r}; {advice}"
                 yield Problem(waiting.origin("after"), message)
+
+
+def _all_orbs(ours: Mapping[str, str], theirs: dict[str, Node]) -> dict[str, object]:
+    for name, orb in theirs.items():
+        if ours.get(name, orb) != orb:
+            message = f"the matrix has the orb {name} as {ours[name]}; name it in one place only"
+            raise BadFileError([Problem(orb.at, message)])
+    return {**ours, **theirs}
+
+
+def _with_our_names(entry: _Entry, ours: Collection[str], names: Names) -> object:
+    """The entry, requiring the jobs that we list by the names that they have in its workflow."""
+
+    def renamed(item: object) -> object:
+        if isinstance(item, Table):  # {NAME: STATUS}
+            return {renamed(name): status for name, status in item.items()}
+        name = str(item)
+        # A `matrix` entry can require ours through a tag, as in build-<< matrix.python >>.
+        pattern = ".+".join(map(re.escape, re.split("<<.*?>>", name)))
+        is_ours = name in ours or ("<<" in name and any(re.fullmatch(pattern, n) for n in ours))
+        return names.of(name) if is_ours else item
+
+    requires = entry.settings.get("requires")
+    if not (isinstance(entry.node, Table) and isinstance(requires, Items)):
+        return entry.node
+    return {next(iter(entry.node)): {**entry.settings, "requires": list(map(renamed, requires))}}
 
 
 def _unknown_requires(entries: list[_Entry], known: set[str]) -> Iterator[Problem]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from ci_matrix.matrix.decide import decide
+from ci_matrix.matrix.patterns import is_glob
 from ci_matrix.matrix.plan import Pipeline, Plan, Trigger
 from ci_matrix.providers.graph import Graph
 
@@ -47,6 +48,12 @@ def workflow_condition(pipeline: Pipeline, triggered: list[str]) -> str:
                 refs.append(f'pipeline.git.{variable} != "" and ({any_glob})')
         terms.append(refs[0] if len(refs) == 1 else f"({' or '.join(refs)})")
     return " and ".join(terms)
+
+
+def schedule_branches(plan: Plan, pipeline: Pipeline) -> list[str]:
+    """A schedule must name a branch, and the first that a push pipeline names is the best guess."""
+    pushed = (b for p in plan.pipelines.values() if p.on is Trigger.PUSH for b in p.branches)
+    return list(pipeline.branches) or [next((b for b in pushed if not is_glob(b)), "main")]
 
 
 def job_conditions(plan: Plan, graph: Graph) -> Mapping[str, str]:

@@ -1,8 +1,12 @@
+import json
+
 import pytest
 import yaml
 
+from ci_matrix.providers.circleci.render import EXPANDED_JOB
 from tests.providers.circleci.model import Config, Workflow
 from tests.providers.hosted import SECRET, regenerate, seen, set_up
+from tests.providers.samples import many
 
 GATE = "ci-matrix / pr"
 JOBS = "matrices: {m: {jobs: {t: {steps: x}}}}\n"
@@ -30,8 +34,8 @@ class TestRunning:
         assert SECRET not in first.output["cpu-test"]
 
         second = Workflow(Config(project, "fix", pipeline="manual", jobs="cpu-build"), "manual")
-        assert ours(second.results) == {"cpu-build": "success"}
-        assert "cached 2" in second.output["cpu-build"]
+        assert ours(second.results) == {"cpu-build (manual)": "success"}
+        assert "cached 2" in second.output["cpu-build (manual)"]
 
     def test_the_gate_reports_a_failed_build_even_after_a_green_run(self, project):
         set_up(project)
@@ -198,3 +202,85 @@ def test_generate_says_what_circleci_cannot_do(project):
     assert (
         "in pr on circleci, it does not run: runner rocm is none" in project.cli("why", "m-b").out
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("defaults: {labels: [gpu]}", "circleci knows no labels"),
+        ("defaults: {timeout: 90m}", "free plan ends a job after an hour"),
+        ("runners: {default: {circleci: gpu.nvidia.medium}}", "m-t cannot use CUDA 13"),
+        ("pipelines: {p: {on: pull_request, cancel: false}}", "`cancel: false` only without"),
+        ("pipelines: {p: {on: push, cancel: true}}", "never on the default branch"),
+    ],
+)
+def test_a_note_comes_only_with_its_setting(project, text, note):
+    assert note not in generated(project, JOBS)[1]
+    assert note in generated(project, JOBS + text)[1]
+
+
+def test_a_job_that_only_a_label_starts_is_left_out(project):
+    project.disabled("# except-labels: rocm\nm-t\n")
+    assert "knows no labels" in generated(project, JOBS)[1]
+    assert ours(Config(project, "fix").compile("pr")) == {}
+
+
+def test_macos_gets_a_login_shell(project):
+    generated(project, """
+        runners: {mac: {circleci: m4pro.medium}, big: {circleci: large}}
+        matrices: {m: {axes: {r: [default, mac, big]}, runner: "{{ r }}", jobs: {t: {steps: x}}}}
+    """)  # fmt: skip
+    shells = {
+        name: {step["shell"] for kind, step in job.definition["steps"] if kind == "run"}
+        for name, job in ours(Config(project, "fix").compile("pr")).items()
+    }
+    usual = {"bash -eo pipefail"}
+    assert shells == {"default-t": usual, "big-t": usual, "mac-t": {"bash --login -eo pipefail"}}
+
+
+def test_base_jobs_require_ours_by_their_names_in_each_workflow(project):
+    project.write("ci/base.yml", """
+        jobs:
+          lint: {machine: true, steps: [checkout]}
+          ship: {machine: true, steps: [checkout], parameters: {a: {type: string}}}
+        workflows:
+          main:
+            jobs:
+              - ship: {name: last, a: x, requires: [p-t, {lint: terminal}]}
+              - ship: {matrix: {parameters: {a: [q]}}, requires: ["<< matrix.a >>-t"]}
+    """)  # fmt: skip
+    generated(project, """
+        providers: {circleci: {base: ci/base.yml}}
+        matrices: {m: {axes: {a: [p, q]}, jobs: {t: {steps: x, after: lint}}}}
+    """)  # fmt: skip
+    jobs = Config(project, "main").compile("main")
+    assert jobs["last"].requires == {"p-t (main)": "success", "lint (main)": "terminal"}
+    assert jobs["ship-q"].requires == {"q-t (main)": "success"}
+
+
+def test_only_the_plan_job_and_those_behind_unwanted_artifacts_install_with_pip(project, wheel):
+    project.matrix(f"""
+        install: {wheel}
+        providers: {{circleci: {{}}}}
+        matrices:
+          m:
+            jobs:
+              build: {{artifacts: out, steps: touch out}}
+              test: {{needs: build, steps: test -f out}}
+              last: {{after: test, steps: test ! -e out}}
+    """)
+    regenerate(project)
+    run = Workflow(Config(project, "fix"), "pr")
+    assert run.results[GATE] == "success"
+    with_pip = [job for job, output in run.output.items() if "with pip" in output]
+    assert with_pip == ["ci-matrix plan (pr)", "m-last"]
+    assert not list(run.caches.rglob("*.zip"))
+
+
+def test_the_estimate_of_the_expanded_size_holds(project):
+    project.matrix(many(2, providers={"circleci": {}}, install="git+https://example.org/c@4f2a9c1"))
+    project.cli("generate").ok()
+    for job in ours(Config(project, "fix").compile("pr")).values():
+        steps = [{kind: step} for kind, step in job.definition["steps"]]
+        size = len(json.dumps(job.definition | {"steps": steps, "parameters": {}}))
+        assert 0.8 * EXPANDED_JOB < size <= EXPANDED_JOB

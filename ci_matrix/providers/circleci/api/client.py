@@ -13,6 +13,7 @@ from ci_matrix.errors import UsageError
 from ci_matrix.matrix.plan import Trigger
 from ci_matrix.providers.circleci.api import models
 from ci_matrix.providers.circleci.api.models import Page
+from ci_matrix.providers.circleci.names import matrix_names
 from ci_matrix.records.run import Status
 from ci_matrix.remote.client import (
     MAX_TEXT,
@@ -67,13 +68,14 @@ class CircleCIClient:
         self._http = connection.http(API)
         self._path = f"/v2/project/{self._slug}"
         self._our_pipelines = connection.plan.pipelines
+        self._our_jobs = connection.plan.jobs
         self._definition = connection.setting("CIRCLECI_DEFINITION_ID")
         self._recent: dict[str, list[models.Pipeline]] = {}  # by branch
         self.address = self._http.base + self._path
 
     def runs(self, commit: Commit) -> list[RemoteRun]:
         recent = self._pipelines(commit.branch)
-        pipelines = [p for p in recent if p.vcs and p.vcs.revision == commit.sha]
+        pipelines = [p for p in recent if _commit(p).sha == commit.sha]
         found = [run for pipeline in pipelines for run in self._runs_of(pipeline)]
         found.sort(key=lambda run: run.started, reverse=True)
         if pipelines and pipelines[0].errors:
@@ -140,7 +142,8 @@ class CircleCIClient:
 
     def _remote_run(self, pipeline: models.Pipeline, workflow: models.Workflow) -> RemoteRun:
         known = self._our_pipelines.get(workflow.name)
-        jobs = self._items(f"/v2/workflow/{workflow.id}/job", Page[models.Job])
+        jobs = list(self._items(f"/v2/workflow/{workflow.id}/job", Page[models.Job]))
+        names = matrix_names((job.name for job in jobs), workflow.name, self._our_jobs)
         word = workflow.status or "queued"
         status = _STATUSES.get(word, Status.ERROR)
         url = ""
@@ -157,7 +160,9 @@ class CircleCIClient:
             status=status,
             reason=_reason(word),
             url=url,
-            jobs=tuple(_remote_job(job, workflow, url, status is not None) for job in jobs),
+            jobs=tuple(
+                _remote_job(job, names[job.name], workflow, url, status is not None) for job in jobs
+            ),
         )
 
     def _v1_output_urls(self, job: RemoteJob) -> list[str]:
@@ -218,12 +223,16 @@ def _rejected_config_run(pipeline: models.Pipeline) -> RemoteRun:
 
 
 def _commit(pipeline: models.Pipeline) -> Commit:
-    if pipeline.vcs is None:
-        return Commit("")
-    return Commit(pipeline.vcs.revision, printable(pipeline.vcs.branch, MAX_TEXT))
+    vcs = pipeline.vcs or models.Vcs()
+    trigger = pipeline.trigger_parameters or models.TriggerParameters()
+    checkout = trigger.git or models.Checkout()
+    branch = vcs.branch or checkout.branch or ""
+    return Commit(vcs.revision or checkout.checkout_sha or "", printable(branch, MAX_TEXT))
 
 
-def _remote_job(job: models.Job, workflow: models.Workflow, url: str, run_ended: bool) -> RemoteJob:
+def _remote_job(
+    job: models.Job, name: str, workflow: models.Workflow, url: str, run_ended: bool
+) -> RemoteJob:
     word = job.status
     # A job stays `blocked` for ever once what it requires has failed.
     if run_ended and word in ("blocked", "not_running"):
@@ -234,7 +243,7 @@ def _remote_job(job: models.Job, workflow: models.Workflow, url: str, run_ended:
         id=job.id,
         run=workflow.id,
         number=job.job_number or 0,
-        name=printable(job.name, MAX_TEXT),
+        name=printable(name, MAX_TEXT),
         status=_STATUSES.get(word, Status.ERROR),
         reason=_reason(word),
         started=job.started_at,

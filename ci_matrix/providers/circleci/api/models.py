@@ -14,8 +14,17 @@ class Page(Struct, Generic[T], frozen=True):
 
 
 class Vcs(Struct, frozen=True):
-    revision: str = ""
-    branch: str = ""
+    revision: str | None = None
+    branch: str | None = None
+
+
+class Checkout(Struct, frozen=True):
+    checkout_sha: str | None = None
+    branch: str | None = None
+
+
+class TriggerParameters(Struct, frozen=True):
+    git: Checkout | None = None
 
 
 class PipelineError(Struct, frozen=True):
@@ -27,6 +36,7 @@ class Pipeline(Struct, frozen=True):
     number: int = 0
     created_at: datetime | None = None
     vcs: Vcs | None = None
+    trigger_parameters: TriggerParameters | None = None  # a GitHub App's may have no `vcs`
     errors: list[PipelineError] | None = None
 
 

@@ -18,12 +18,17 @@ class CircleCI(Server):
         self.page_size = 20
         self.has_v1 = True
         self.pipelines, self.workflows, self.jobs, self.ran = [], {}, {}, {}
+        self._branches = {}
         self._ids = count(1)
 
-    def add_pipeline(self, sha=HEAD, branch="fix", errors=()):
+    def add_pipeline(self, sha=HEAD, branch="fix", errors=(), has_vcs=True):
         number = next(self._ids)
         pipeline = {"id": f"p{number}", "number": number, "created_at": STARTED, "errors": errors}
-        self.pipelines.insert(0, pipeline | {"vcs": {"revision": sha, "branch": branch}})
+        where = {"vcs": {"revision": sha, "branch": branch}}
+        if not has_vcs:
+            where = {"trigger_parameters": {"git": {"checkout_sha": sha, "branch": branch}}}
+        self.pipelines.insert(0, pipeline | where)
+        self._branches[pipeline["id"]] = branch
         self.workflows[pipeline["id"]] = []
         return pipeline
 
@@ -64,7 +69,7 @@ class CircleCI(Server):
     def list_pipelines(self, request):
         branch = request.query.get("branch")
         return self._page(
-            request, [p for p in self.pipelines if branch in (None, p["vcs"]["branch"])]
+            request, [p for p in self.pipelines if branch in (None, self._branches[p["id"]])]
         )
 
     @route("GET", r"/api/v2/pipeline/(\w+)/workflow")

@@ -1,9 +1,11 @@
 import pytest
 
+from ci_matrix.providers.circleci.names import matrix_names
 from tests.remote.world import (
     BASE,
     ERROR,
     HEAD,
+    JOBS,
     MATRIX,
     OLDER,
     Ran,
@@ -104,3 +106,35 @@ def test_only_the_gate_excuses_a_workflow_that_an_unstable_job_failed(
     project.matrix(MATRIX + "    overrides: [{when: {accel: rocm}, unstable: true}]")
     circleci.add_run({"rocm-test": failure(), "ci-matrix / pr": Ran(gate)})
     assert report(project, *PULL)["outcome"] == outcome
+
+
+def test_a_github_apps_pipeline_is_found_by_its_trigger(project, circleci):
+    pipeline = circleci.add_pipeline(has_vcs=False)
+    circleci.add_run({"cpu-test": failure()}, pipeline=pipeline)
+    assert states(report(project, *PULL)) == {"cpu-test": "failed"}
+
+
+@pytest.mark.parametrize("suffix", [" (main)", "-2"], ids=["named", "numbered by CircleCI"])
+def test_jobs_get_back_the_names_that_they_have_in_the_matrix(project, circleci, suffix):
+    workflow = circleci.add_run({"cpu-test": failure()}, name="main", branch="main")
+    jobs = {job["name"]: job for job in circleci.jobs[workflow["id"]]}
+    for name in JOBS:
+        jobs[name]["name"] += suffix
+    where = ("--commit", HEAD, "--provider", "circleci")
+    assert states(report(project, *where)) == {"cpu-test": "failed"}
+    assert "cpu-test" in project.cli("retest", "cpu-test", *where).ok().out
+    assert circleci.requests[-1].path.endswith(f"/{workflow['id']}/rerun")
+
+
+@pytest.mark.parametrize(
+    ("listed", "expected"),
+    [
+        (["t-1", "t-1-1"], ["t", "t-1"]),
+        (["t", "t-1"], ["t", "t-1"]),
+        (["t-1"], ["t-1"]),
+        (["t", "t-3"], ["t", "t-3"]),
+        (["u-1", "ci-matrix plan (pr)"], ["u-1", "ci-matrix plan (pr)"]),
+    ],
+)
+def test_a_name_of_its_own_can_end_in_a_number(listed, expected):
+    assert list(matrix_names(listed, "pr", {"t", "t-1"}).values()) == expected

@@ -1,0 +1,149 @@
+"""The jobs that one pipeline's workflow lists, and what each of them waits for."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from ci_matrix.matrix.plan import Plan, Trigger
+from ci_matrix.providers.circleci import job_settings
+from ci_matrix.providers.circleci.base import BaseJobs
+from ci_matrix.providers.circleci.names import Names
+from ci_matrix.providers.graph import Graph, ImageNode, Node
+from ci_matrix.providers.templating import Templates
+from ci_matrix.records.job_names import passed_name
+
+
+class Entry(NamedTuple):
+    """One item of a workflow's `jobs`. Projects' own templates use these field names."""
+
+    job: str
+    settings: list[tuple[str, str]]  # each value is the YAML that follows its key's colon
+    # Attaching the workspace for the bundle would also bring artifacts that it has no use for.
+    avoids_workspace: bool = False
+
+
+class Entries:
+    def __init__(
+        self,
+        plan: Plan,
+        graph: Graph,
+        runner_ids: Mapping[str, str],
+        filters: Mapping[str, str],
+        base: BaseJobs,
+        templates: Templates,
+    ) -> None:
+        self._plan = plan
+        self._graph = graph
+        self._runner_ids = runner_ids
+        self._filters = filters
+        self._base = base
+        self._quote = templates.quote
+        self._names = Names(plan, graph.pipeline.name)
+        self._renamed = {*graph.nodes, *base.added}
+        self._below_files = _jobs_below_files(plan, graph)
+
+    def __iter__(self) -> Iterator[Entry]:
+        """The plan, the images, the matrix's jobs, and the gate with its helper."""
+        graph = self._graph
+        yield self._entry("ci-matrix-plan", graph.plan_job)
+        for name in self._base.added:
+            yield self._entry(name, name, passed=[graph.plan_job])
+        yield from map(self._image, graph.images.values())
+        yield from map(self._job, graph.nodes.values())
+
+        stable = [node.job for node in graph.nodes.values() if not node.job.unstable]
+        counted = dict.fromkeys(name for job in stable for name in (*job.after_base, job.name))
+        required = [image.job_name for image in graph.images.values() if image.required]
+        required += [name for name in counted if name not in self._base.blocked]
+        helper = passed_name(graph.pipeline.name)
+        yield self._entry("ci-matrix-passed", helper, passed=[graph.plan_job, *required])
+        yield self._entry("ci-matrix-gate", graph.gate, ended=[helper, *required])
+
+    def _image(self, node: ImageNode) -> Entry:
+        assert self._plan.registry
+        users = [self._plan.jobs[name] for name in node.users]
+        conditions = [self._filters.get(name) for name in node.users]
+        return self._entry(
+            f"ci-matrix-image-on-{self._runner_ids[node.runner]}",
+            node.job_name,
+            passed=[self._graph.plan_job],
+            condition=" or ".join(dict.fromkeys(map(str, conditions))) if all(conditions) else "",
+            more=[
+                ("image", f' "{node.image.name}"'),
+                ("context", f" [{self._quote(self._plan.registry.context)}]"),
+                # The Dockerfile may copy files that only such a checkout has.
+                *_flags(
+                    submodules=any(user.checkout.submodules for user in users),
+                    lfs=any(user.checkout.lfs for user in users),
+                ),
+            ],
+        )
+
+    def _job(self, node: Node) -> Entry:
+        job, graph = node.job, self._graph
+        receives = any(graph.nodes[need].job.hands_over for need in node.needs)
+        flags = _flags(
+            receives=receives,
+            hands_over=job.hands_over,
+            cache=job.cache,
+            start_cold=job.cache and graph.is_writer,
+            submodules=job.checkout.submodules,
+            lfs=job.checkout.lfs,
+        )
+        images = [graph.images[name].job_name for name in node.images]
+        entry = self._entry(
+            f"ci-matrix-on-{self._runner_ids[job.runner]}",
+            job.name,
+            passed=[graph.plan_job, *images, *node.needs],
+            ended=[n for n in (*node.after, *job.after_base) if n not in self._base.blocked],
+            condition=self._filters.get(job.name, ""),
+            more=[("job", f' "{job.name}"'), *flags, *job_settings.entry_settings(job)],
+        )
+        return entry._replace(avoids_workspace=job.name in self._below_files and not receives)
+
+    def _entry(
+        self,
+        definition: str,
+        name: str,
+        *,
+        passed: Iterable[str] = (),
+        ended: Iterable[str] = (),
+        condition: str = "",
+        more: Iterable[tuple[str, str]] = (),
+    ) -> Entry:
+        """It starts once the jobs in `passed` have passed, and those in `ended` have ended."""
+        pipeline = self._graph.pipeline
+        settings = [("name", f" {self._name(name)}")]
+        if definition.startswith("ci-matrix-"):
+            settings.append(("pipeline", f' "{pipeline.name}"'))
+        settings += more
+        requires = [*map(self._name, passed), *(f"{{{self._name(n)}: terminal}}" for n in ended)]
+        if len(requires) > 3:
+            settings.append(("requires", "".join(f"\n            - {item}" for item in requires)))
+        elif requires:
+            settings.append(("requires", f" [{', '.join(requires)}]"))
+        if condition:
+            settings.append(("filters", " " + self._quote(condition)))
+        elif pipeline.on is Trigger.PUSH and (pipeline.tags or not pipeline.branches):
+            # CircleCI runs a job for a tag only if the job says so.
+            settings.append(("filters", " {tags: {only: /.*/}}"))
+        return Entry(definition, settings)
+
+    def _name(self, name: str) -> str:
+        return f'"{self._names.of(name) if name in self._renamed else name}"'
+
+
+def _flags(**flags: object) -> list[tuple[str, str]]:
+    return [(name.replace("_", "-"), " true") for name, is_set in flags.items() if is_set]
+
+
+def _jobs_below_files(plan: Plan, graph: Graph) -> set[str]:
+    """The jobs with an ancestor that may leave files: a workspace has those of every ancestor."""
+    found: set[str] = set()
+    for name in plan.order:
+        node = graph.nodes.get(name)
+        if node and (
+            node.job.after_base
+            or any(n in found or plan.jobs[n].hands_over for n in (*node.needs, *node.after))
+        ):
+            found.add(name)
+    return found
