@@ -13,7 +13,7 @@ pytest_plugins = ["tests.workbench_fixtures"]
 BASE_IMAGE = "debian:12-slim"
 
 # Where the tests' programs come from. Any other is in the Debian package of the same name.
-CONDA_TOOLS = {"act", "actionlint", "shellcheck"}
+CONDA_TOOLS = {"act", "actionlint", "docker-buildx", "shellcheck"}
 PYPI_TOOLS = {"check-jsonschema", "zizmor"}
 DEBIAN_PACKAGES = {
     "ctest": "cmake",

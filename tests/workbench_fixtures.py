@@ -16,6 +16,7 @@ def plain_environment(monkeypatch, tmp_path):
         ours = name.startswith("CI_MATRIX_") and name != "CI_MATRIX_REQUIRE_ALL"
         if ours or name in ("SSL_CERT_FILE", "NO_COLOR") or name.endswith("_VISIBLE_DEVICES"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("DOCKER_BUILDKIT", "0")  # the tests of BuildKit ask for it
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user-cache"))
 
 

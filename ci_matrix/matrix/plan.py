@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ci_matrix.errors import Location, Problem, UsageError, suggest
 from ci_matrix.matrix.disabled import DisabledList
@@ -138,6 +139,11 @@ class Plan(Struct, frozen=True, kw_only=True):
         if job.image is None and runner:
             return runner.image
         return job.image
+
+    def local_job(self, name: str) -> Job:
+        """The job as a local run has it."""
+        job = self.jobs[name]
+        return replace(job, image=self.local_image(job))
 
     @property
     def uses_labels(self) -> bool:

@@ -38,7 +38,7 @@ class Finding(NamedTuple):
 
 
 def examine(root: Path, plan: Plan | None) -> Iterator[Finding]:
-    jobs = list(plan.jobs.values()) if plan else []
+    jobs = list(map(plan.local_job, plan.jobs)) if plan else []
     try:
         engine = connect()
         yield _engine(engine)
@@ -85,7 +85,7 @@ def _find_gpus(kind: Gpu, root: Path, jobs: list[Job], engine: Engine | None) ->
     def any_image() -> str:
         """A check should not pull, so use a job's image that the engine already has."""
         for job in sorted(jobs, key=lambda job: job.gpu is not kind):
-            for name in _pulled_images(root, job):
+            for name in _pulled_images(root, job, engine):
                 image = engine.find_image(name)
                 if image:
                     return image.id
@@ -94,9 +94,9 @@ def _find_gpus(kind: Gpu, root: Path, jobs: list[Job], engine: Engine | None) ->
     return engine_gpus.find_gpus(kind, engine, any_image, run_labels(root, "doctor"))
 
 
-def _pulled_images(root: Path, job: Job) -> list[str]:
+def _pulled_images(root: Path, job: Job, engine: Engine) -> list[str]:
     if isinstance(job.image, ImageBuild):
-        return Recipe(root, job.image).bases
+        return list(Recipe(root, job.image, engine.platform, engine.platform).bases)
     return [job.image] if job.image else []
 
 

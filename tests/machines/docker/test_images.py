@@ -5,12 +5,12 @@ import re
 import subprocess
 import uuid
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 from docker.errors import NotFound
 
 from ci_matrix.machines.docker.images.dockerfile import Dockerfile
+from tests.conftest import tool
 from tests.machines import servers
 from tests.workbench import tar_of
 
@@ -72,23 +72,96 @@ def test_a_failed_pull_is_retried_and_then_an_error(docker):
 
 
 @pytest.fixture(params=["classic", "buildkit"])
-def run_flag(request, monkeypatch):
-    if request.param == "classic":
-        return ""
-    # Debian's docker command has BuildKit in it; newer ones need the buildx plugin.
-    if subprocess.run(["docker", "buildx", "version"], capture_output=True).returncode:
-        if not Path("/usr/bin/docker").exists():
-            servers.unavailable("there is no docker command that has BuildKit")
-        monkeypatch.setenv("PATH", f"/usr/bin:{os.environ['PATH']}")
-    return "--mount=type=tmpfs,target=/scratch"
+def builder(plain_environment, request, tmp_path, monkeypatch):
+    """The docker command gets settings of its own, with or without the buildx plugin."""
+    plugins = tmp_path / "docker-config/cli-plugins"
+    plugins.mkdir(parents=True)
+    monkeypatch.setenv("DOCKER_CONFIG", str(plugins.parent))
+    if request.param == "buildkit":
+        (plugins / "docker-buildx").symlink_to(tool("docker-buildx"))
+        monkeypatch.delenv("DOCKER_BUILDKIT")
+    return request.param
 
 
-def test_a_builds_ca_bundle_is_trusted_and_leaves_no_trace(docker, tmp_path, monkeypatch, run_flag):
+IGNORE_FILE = """\ufeffsecret.txt\r
+# a comment\r
+build\r
+  /docs/  \r
+!docs/keep.md\r
+**/*.tmp\r
+**.log\r
+data/?[0-9].bin\r
+./a/../odd\\*name\r
+"""
+CONTEXT = """secret.txt sub/secret.txt BUILD build/a sub/build/b docs/a.md docs/keep.md x.tmp
+sub/deep/y.tmp sub/z.log data/a1.bin data/ab.bin odd*name oddname .ci-matrix/own"""
+
+
+def test_the_context_is_what_docker_build_sends_less_our_own_state(docker, builder):
+    for name in CONTEXT.split():
+        docker.write(f"image/{name}", name)
+    docker.write("image/.dockerignore", IGNORE_FILE.encode())
+    image = docker.dockerfile("COPY . /x")
+    run = docker.define(job={"image": image, "steps": ["find /x"]}).run().ok()
+    assert ("load build context" in run.log()) == (builder == "buildkit")
+    ours = {line for line in run.printed() if line.startswith("/x")}
+
+    tag = f"by-hand:{uuid.uuid4().hex}"
+    subprocess.run(["docker", "build", "-qt", tag, docker.root / "image"], check=True)
+    listed = subprocess.check_output(["docker", "run", "--rm", tag, "find", "/x"], text=True)
+    docker.engine.api.remove_image(tag)
+    assert ours == set(listed.split()) - {"/x/.ci-matrix", "/x/.ci-matrix/own"}
+    assert {"/x/BUILD", "/x/docs/keep.md"} <= ours and "/x/secret.txt" not in ours
+
+
+def test_an_image_of_the_whole_project_is_not_rebuilt_by_its_own_runs(docker, builder):
+    image = docker.dockerfile("COPY . /x") | {"context": "."}
+    docker.write(".dockerignore", "!**\n")
+    docker.define(job={"image": image, "steps": ["test ! -e /x/.ci-matrix"]})
+    assert "--- step: Build" in docker.run().ok().log()
+    assert "--- step: Build" not in docker.run().ok().log()
+    docker.cli("clean").ok()
+    assert not docker.images()
+
+
+def test_an_edit_that_keeps_a_files_size_and_time_reaches_the_image(docker, builder):
+    docker.define(job={"image": docker.dockerfile("COPY data /"), "steps": ["cat /data"]})
+    for text in ("one\n", "two\n"):
+        os.utime(docker.write("image/data", text).root / "image/data", (1e9, 1e9))
+        assert docker.run().ok().printed()[-1] == text.strip()
+
+
+def test_the_platform_arguments_are_set(docker, builder):
+    arch = docker.engine.version()["Arch"]
+    image = docker.dockerfile(
+        "FROM for-$TARGETARCH",
+        "ARG TARGETARCH TARGETOS",
+        'RUN echo "$TARGETOS $TARGETARCH" >/made',
+        base=f"--platform=$BUILDPLATFORM {docker.image} AS for-{arch}",
+    )
+    run = docker.define(job={"image": image, "steps": ["cat /made"]}).run().ok()
+    assert run.printed()[-1] == f"linux {arch}"
+
+
+def test_a_dockerfile_that_needs_buildkit_says_so_where_there_is_none(docker, monkeypatch):
+    image = docker.dockerfile("RUN --mount=type=tmpfs,target=/scratch true")
+    docker.define(job={"image": image, "steps": [":"]})
+    monkeypatch.setattr("shutil.which", lambda name, **_: None)
+    assert "needs BuildKit; install" in docker.run().reason()
+
+
+def test_a_bad_ignore_pattern_is_named(docker):
+    docker.write("image/.dockerignore", "a[\n")
+    run = docker.define(job={"image": docker.dockerfile("COPY . /x"), "steps": [":"]}).run()
+    assert run.code == 3 and "the .dockerignore pattern 'a[' is not valid" in run.reason()
+
+
+def test_a_builds_ca_bundle_is_trusted_and_leaves_no_trace(docker, tmp_path, monkeypatch, builder):
     (served := tmp_path / "served").mkdir()
     (served / "file").write_text("fetched\n")
     with servers.https(served) as url:
         fetch = f"/usr/lib/apt/apt-helper -o APT::Sandbox::User=root download-file {url}/file /file"
-        image = docker.dockerfile(f'RUN {run_flag} {fetch} && grep -q BEGIN "$SSL_CERT_FILE"')
+        image = docker.dockerfile(f'RUN {fetch} && grep -q BEGIN "$SSL_CERT_FILE"')
         docker.define(job={"image": image, "steps": ["env; cat /etc/hosts /file"]})
         monkeypatch.setenv("CI_MATRIX_BUILD_NETWORK", "host")
         assert "Certificate verification failed" in docker.run().log()
@@ -201,12 +274,17 @@ RUN echo $((1 << 2)) "<<EOF"
 FROM build
 COPY --from=build /x /y
 COPY --from=tools:1 /x /y
+FROM never-used:1 AS other
+FROM --platform=$BUILDPLATFORM cross-$TARGETARCH AS cross
 FROM scratch
+COPY --from=1 /y /y
+COPY --from=Cross /y /z
 """)
-    assert dockerfile.bases({}) == ["debian:12", "tools:1"]
-    assert dockerfile.bases({"OS": "other", "V": "1"})[0] == "other:1"
+    bases = dockerfile.bases({"BUILDPLATFORM": "linux/amd64", "TARGETARCH": "arm64"})
+    assert bases == {"debian:12": "", "cross-arm64": "linux/amd64", "tools:1": ""}
+    assert "other:1" in dockerfile.bases({"OS": "other", "V": "1"})
     assert dockerfile.sources() == ["a b", "c/*.txt"]
     assert not dockerfile.needs_buildkit
     assert "  AS Build\nARG X\nCOPY" in dockerfile.with_each_stage("ARG X").text
     heredoc = Dockerfile("FROM a\nRUN <<END\nfrom b import c\nEND\nCOPY $WHAT /\n")
-    assert (heredoc.bases({}), heredoc.sources(), heredoc.needs_buildkit) == (["a"], ["."], True)
+    assert ([*heredoc.bases({})], heredoc.sources(), heredoc.needs_buildkit) == (["a"], ["."], True)

@@ -1,18 +1,13 @@
-"""Building an image: through the SDK, or the docker command where BuildKit is called for."""
+"""Building an image: with BuildKit where it is installed, and otherwise through the SDK."""
 
-import os
-import shutil
-import subprocess
-import tempfile
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Any, cast
 
-from ci_matrix.cancellation import Stop, background
+from ci_matrix.cancellation import Stop
 from ci_matrix.machines.docker.container import Container
 from ci_matrix.machines.docker.engine import Engine, engine_error, stream_error
-from ci_matrix.machines.docker.images import ca_bundle, ca_bundle_hosts
+from ci_matrix.machines.docker.images import buildkit, ca_bundle, ca_bundle_hosts
 from ci_matrix.machines.docker.images.dockerfile import Dockerfile
 from ci_matrix.machines.docker.images.recipe import DOCKERFILE, BuildOptions, Recipe, Target
 from ci_matrix.machines.docker.spec import PROJECT_LABEL
@@ -35,7 +30,7 @@ class Builder:
         bundle = b""
         if self.options.ca_bundle and base:
             bundle = ca_bundle.certificates(self.options.ca_bundle)
-        if recipe.dockerfile.needs_buildkit and not self._engine.is_podman:
+        if self._uses_buildkit(recipe):
             error = self._with_buildkit(target, bundle, log, use_cache)
         else:
             error = self._with_sdk(target, bundle, base, log, use_cache)
@@ -46,6 +41,13 @@ class Builder:
     def close(self) -> None:
         """Stop the builds that a cancelled run left behind in their threads."""
         self._cleanup.close()
+
+    def _uses_buildkit(self, recipe: Recipe) -> bool:
+        if self._engine.is_podman:  # its own builder has BuildKit's features
+            return False
+        if recipe.dockerfile.needs_buildkit:
+            return True
+        return self.options.network in buildkit.NETWORKS and buildkit.is_default()
 
     def _labelled(self, recipe: Recipe) -> Dockerfile:
         """Label each stage at its start, so `clean` finds early stages and failed builds too."""
@@ -71,6 +73,10 @@ class Builder:
         """Returns why the build failed, or "" if it did not."""
         recipe, files, tag = target.recipe, target.files, target.tag
         dockerfile, network, mounted = self._labelled(recipe), self.options.network, {}
+        # The classic builder does not set TARGETARCH and its like, so they are given as arguments.
+        automatic = {name: recipe.args[name] for name in recipe.platform_args_used}
+        if automatic:
+            dockerfile = dockerfile.with_global_args(automatic)
         holder = Container(self._engine, "ca-bundle", self._labels)
         self._cleanup.callback(holder.remove)
         try:
@@ -87,7 +93,7 @@ class Builder:
                     custom_context=True,
                     dockerfile=DOCKERFILE,
                     tag=tag,
-                    buildargs=dict(recipe.build.args),
+                    buildargs={**automatic, **recipe.build.args},
                     network_mode=network or None,
                     nocache=not use_cache,
                     platform=self._platform_option(target),
@@ -110,52 +116,20 @@ class Builder:
 
     def _with_buildkit(self, target: Target, bundle: bytes, log: JobLog, use_cache: bool) -> str:
         """Returns why the build failed, or "" if it did not."""
-        recipe, files, tag = target.recipe, target.files, target.tag
-        if not shutil.which("docker"):
-            return "it needs BuildKit; install the docker command and its buildx plugin"
-        command = ["docker", "build", "--progress=plain", f"--tag={tag}", f"--file={DOCKERFILE}"]
-        command += [f"--build-arg={name}={value}" for name, value in recipe.build.args.items()]
+        flags = [f"--build-arg={name}={value}" for name, value in target.recipe.build.args.items()]
         if self._platform_option(target):
-            command.append(f"--platform={target.platform}")
+            flags.append(f"--platform={target.platform}")
         if not use_cache:
-            command.append("--no-cache")
+            flags.append("--no-cache")
         if self.options.network:
-            command.append(f"--network={self.options.network}")
-        dockerfile = self._labelled(recipe)
-        secrets = {}
-        if bundle:
-            dockerfile = ca_bundle.with_mounts(dockerfile, ca_bundle.BUILDKIT_MOUNT)
-            secrets = ca_bundle.files_to_mount(bundle)
-        with self._cleanup.enter_context(ExitStack()) as held:
-            scratch = held.enter_context(tempfile.TemporaryDirectory())
-            for name, data in secrets.items():
-                Path(scratch, name).write_bytes(data)
-                command.append(f"--secret=id={name},src={Path(scratch, name)}")
-            docker = subprocess.Popen(
-                [*command, "-"],
-                env=os.environ | {"DOCKER_BUILDKIT": "1"},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-            )
-            held.callback(docker.kill)
-            background(lambda: _feed(docker, recipe.archive(dockerfile, files, {})))
-            for line in docker.stdout or ():
-                log.write(line)
-            if docker.wait():
-                return f"`docker build` exited with code {docker.returncode}"
-            return ""
+            flags.append(f"--network={self.options.network}")
+        builder = buildkit.BuildKit(self._engine, self._cleanup, self._stop)
+        return builder.build(target, self._labelled(target.recipe), flags, bundle, log)
 
 
 def _first_base_with_run(recipe: Recipe) -> str:
     """The base image of the first stage that has a RUN. With none, no certificates are needed."""
-    for base, instruction in recipe.dockerfile.stages(recipe.build.args):
+    for base, instruction in recipe.dockerfile.stages(recipe.args):
         if instruction.keyword == "RUN" and base != "scratch":
             return base
     return ""
-
-
-def _feed(process: subprocess.Popen[bytes], archive: Iterable[bytes]) -> None:
-    assert process.stdin
-    with suppress(BrokenPipeError), process.stdin:
-        process.stdin.writelines(archive)

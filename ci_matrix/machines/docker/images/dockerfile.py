@@ -3,11 +3,13 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?([-+])([^}]*))?\})")
 _HEREDOC = re.compile(r"(?<![^\s\d])<<-?([\"']?)([A-Za-z_]\w*)\1")
+_AUTOMATIC = re.compile("(BUILD|TARGET)(PLATFORM|OS|ARCH|VARIANT)")  # a FROM needs no ARG for these
 _CLASSIC_FLAGS = {"from", "chown", "platform"}  # any other flag needs BuildKit
 
 
@@ -30,6 +32,25 @@ class Instruction(NamedTuple):
             if isinstance(words, list):
                 return [str(word) for word in words]
         return self.text.split()
+
+
+@dataclass
+class _Stage:
+    base: str  # the image under it, and under any stages in between
+    platform: str
+    uses: set[int] = field(default_factory=set)  # earlier stages
+    copied_images: list[str] = field(default_factory=list)
+    instructions: list[Instruction] = field(default_factory=list)
+
+    def add(self, instruction: Instruction, stage_numbers: Mapping[str, int]) -> None:
+        self.instructions.append(instruction)
+        source = instruction.flags.get("from", "")
+        if "mount" in instruction.flags or "$" in source:  # it could name any of them
+            self.uses.update(stage_numbers.values())
+        elif source.lower() in stage_numbers:
+            self.uses.add(stage_numbers[source.lower()])
+        elif source and not source.isdecimal():
+            self.copied_images.append(source)
 
 
 class Dockerfile:
@@ -61,29 +82,49 @@ class Dockerfile:
             joined = ""
 
     def stages(self, args: Mapping[str, str]) -> Iterator[tuple[str, Instruction]]:
-        """Each instruction from the first FROM on, and the image that its stage stands on."""
-        values: dict[str, str] = {}
-        named: dict[str, str] = {}
-        base = ""
+        """Each instruction that the last stage depends on, and the image that it runs in."""
+        for stage in self._used_stages(args):
+            yield from ((stage.base, instruction) for instruction in stage.instructions)
+
+    def bases(self, args: Mapping[str, str]) -> dict[str, str]:
+        """The images that it is built from or copies from, each with its `--platform` or ""."""
+        stages = self._used_stages(args)
+        found = {stage.base: stage.platform for stage in stages}
+        for stage in stages:
+            found |= {name: "" for name in stage.copied_images if name not in found}
+        found.pop("scratch", None)
+        return found
+
+    def _used_stages(self, args: Mapping[str, str]) -> list[_Stage]:
+        """A stage for another architecture may stand on an image that this engine cannot have."""
+        stages = self._all_stages(args)
+        used = {len(stages) - 1}
+        for number in reversed(range(len(stages))):
+            if number in used:
+                used |= stages[number].uses
+        return [stage for number, stage in enumerate(stages) if number in used]
+
+    def _all_stages(self, args: Mapping[str, str]) -> list[_Stage]:
+        values = {name: args[name] for name in args if _AUTOMATIC.fullmatch(name)}
+        stages: list[_Stage] = []
+        numbers: dict[str, int] = {}  # of the stages, by what they can be called
         for instruction in self.instructions:
             words = instruction.words
-            if instruction.keyword == "ARG" and not base:
+            if instruction.keyword == "ARG" and not stages:
                 for name, _, default in (word.partition("=") for word in words):
                     values[name] = args.get(name, _expand(default, values))
             elif instruction.keyword == "FROM" and words:
                 base = _expand(words[0], values) or "scratch"
-                base = named.get(base.lower(), base)
-                named.update((name.lower(), base) for name in words[2:])
-            if base:
-                yield base, instruction
-
-    def bases(self, args: Mapping[str, str]) -> list[str]:
-        """The images that it is built from, or copies from."""
-        stages = {w.lower() for i in self.instructions if i.keyword == "FROM" for w in i.words[2:]}
-        sources = (instruction.flags.get("from", "0") for instruction in self.instructions)
-        copied = [s for s in sources if not (s.isdecimal() or s.lower() in stages or "$" in s)]
-        found = dict.fromkeys([*(base for base, _ in self.stages(args)), *copied])
-        return [name for name in found if name != "scratch"]
+                stage = _Stage(base, _expand(instruction.flags.get("platform", ""), values))
+                if base.lower() in numbers:
+                    parent = numbers[base.lower()]
+                    stage = _Stage(stages[parent].base, stages[parent].platform, uses={parent})
+                for name in (str(len(stages)), *words[2:]):
+                    numbers[name.lower()] = len(stages)
+                stages.append(stage)
+            if stages:
+                stages[-1].add(instruction, numbers)
+        return stages
 
     def sources(self) -> list[str]:
         """Patterns for the parts of the context that it can read."""
@@ -105,6 +146,11 @@ class Dockerfile:
             lines.append(text)
             if number in ends:
                 lines.append(line)
+        return Dockerfile("\n".join(lines))
+
+    def with_global_args(self, names: Iterable[str]) -> "Dockerfile":
+        first = self.instructions[0].first if self.instructions else 0
+        lines = [*self.lines[:first], f"ARG {' '.join(names)}", *self.lines[first:]]
         return Dockerfile("\n".join(lines))
 
     @property

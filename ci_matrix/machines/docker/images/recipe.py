@@ -1,7 +1,6 @@
 """All that goes into a built image, and the tag that stands for it."""
 
 import hashlib
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,8 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec import Struct
 
 from ci_matrix.errors import MachineError
-from ci_matrix.files import STATE_FOLDER
+from ci_matrix.files import decode_text
 from ci_matrix.machines.docker.images.dockerfile import Dockerfile
+from ci_matrix.machines.docker.images.dockerignore import context_files
 from ci_matrix.machines.docker.images.platforms import Platform
 from ci_matrix.machines.paths import digest
 from ci_matrix.matrix.job import ImageBuild
@@ -45,9 +45,9 @@ def short_name(build: ImageBuild) -> str:
 
 
 class Recipe:
-    """A Dockerfile with its arguments and context, read from the project."""
+    """A Dockerfile with its arguments and context, to be built for a platform."""
 
-    def __init__(self, root: Path, build: ImageBuild) -> None:
+    def __init__(self, root: Path, build: ImageBuild, platform: Platform, native: Platform) -> None:
         self.build = build
         self._path, self._context = root / build.dockerfile, root / build.context
         try:
@@ -57,21 +57,20 @@ class Recipe:
         if not self._context.is_dir():
             raise MachineError(f"the image's context, {build.context}, is not a folder")
         self.dockerfile = Dockerfile(text)
-        self.bases = self.dockerfile.bases(build.args)
+        automatic = platform.arguments("TARGET") | native.arguments("BUILD")
+        self.args = {**automatic, **build.args}
+        self.platform_args_used = [name for name in automatic if name in text]
+        self.bases = self.dockerfile.bases(self.args)
 
     def files(self, bases: Sequence["Image"]) -> list[str]:
         """The context's files that the build can read. No other is sent, or changes the tag."""
-        from docker.utils.build import exclude_paths
-
         everything = any(base.has_triggers for base in bases)
         sources = ["."] if everything else self.dockerfile.sources()
         if not sources:
             return []
         lists = (Path(f"{self._path}.dockerignore"), self._context / ".dockerignore")
-        text = next((path.read_text(errors="replace") for path in lists if path.is_file()), "")
-        ignored = [line for line in map(str.strip, text.splitlines()) if line and line[0] != "#"]
-        kept = exclude_paths(str(self._context), [*ignored, f"**/{STATE_FOLDER}"], DOCKERFILE)
-        names = sorted(name.replace(os.sep, "/") for name in kept)
+        ignore_file = next((path.read_bytes() for path in lists if path.is_file()), b"")
+        names = context_files(self._context, decode_text(ignore_file))
         globs = [Glob(source) for source in sources]
         # A source may be a link to any other part of the context.
         if any(not g.text.strip("./") or self._has_link(g.start) for g in globs):
@@ -84,7 +83,7 @@ class Recipe:
     def hash(self, bases: Sequence["Image"], files: Sequence[str], platform: Platform) -> str:
         """Stands for all that goes into the image, and is the same on every machine."""
         inputs = hashlib.sha256(self.dockerfile.text.encode(errors="surrogateescape"))
-        for info, content in self._members(files):
+        for info, content in self.members(files):
             inputs.update(
                 repr((info.name, info.type, info.mode, info.size, info.linkname)).encode()
             )
@@ -100,12 +99,17 @@ class Recipe:
     ) -> Iterator[bytes]:
         """The context for the engine. No COPY can see the hidden files."""
         ours = {DOCKERFILE: dockerfile.text.encode(errors="surrogateescape"), **hidden}
-        ours[".dockerignore"] = "\n".join([*ours, ".dockerignore"]).encode()
-        yield from tars.encode(self._members([name for name in files if name not in ours]))
+        # The engine removes what this file lists from the context, itself included.
+        if ".dockerignore" in files and not hidden:
+            theirs = (self._context / ".dockerignore").read_bytes()
+            ours[".dockerignore"] = theirs + f"\n{DOCKERFILE}\n".encode()
+        else:
+            ours[".dockerignore"] = "\n".join([*ours, ".dockerignore"]).encode()
+        yield from tars.encode(self.members([name for name in files if name not in ours]))
         yield from tars.encode(tars.file(name, data) for name, data in ours.items())
         yield tars.END
 
-    def _members(self, files: Sequence[str]) -> Iterator[Member]:
+    def members(self, files: Sequence[str]) -> Iterator[Member]:
         for name in files:
             found = disk.member(self._context / name, name)
             if found:

@@ -154,10 +154,11 @@ class ImageStore:
         self._transfers.pull(name, log, None, platform)
 
     def _target(self, build: ImageBuild, platform: Platform | None, log: JobLog) -> Target:
-        recipe = Recipe(self._root, build)
-        bases = [self.get(name, log, str(platform or "")) for name in recipe.bases]
-        files = recipe.files(bases)
+        wanted = str(platform or "")
         platform = platform or self._engine.platform
+        recipe = Recipe(self._root, build, platform, self._engine.platform)
+        bases = [self.get(name, log, own or wanted) for name, own in recipe.bases.items()]
+        files = recipe.files(bases)
         return Target(recipe, platform, bases, files, recipe.hash(bases, files, platform))
 
     def _built_image(self, target: Target, log: JobLog) -> Image:
