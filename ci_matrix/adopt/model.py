@@ -116,6 +116,21 @@ class ProviderStep:
     shared_as: str = ""
 
 
+@dataclass(kw_only=True, eq=False)
+class CacheUse:
+    """A step that restores or saves a provider's cache. `caches` decides what becomes of it."""
+
+    source: Node
+    position: Position
+    paths: list[TextParts]  # none, for a step that restores whatever was saved
+    keys: list[TextParts]  # the key, then the prefixes to fall back on; none if untranslatable
+    restores: bool = False
+    saves: bool = False
+    required: bool = False  # a miss fails the job
+    is_watched: bool = False  # later steps may ask whether it was a hit
+    step_positions: list[Position] = field(default_factory=list)  # of the steps added for it
+
+
 @dataclass(kw_only=True)
 class Combination:
     """A job as it runs for one row of its matrix."""
@@ -127,6 +142,7 @@ class Combination:
     env: dict[str, TextParts] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     provider_steps: list[ProviderStep] = field(default_factory=list)
+    caches: list[CacheUse] = field(default_factory=list)
     needs: list[tuple[str, int]] = field(default_factory=list)  # a job's id, a combination's index
     after: list[tuple[str, int]] = field(default_factory=list)  # as `needs`, but however they end
     pipelines: list[str] = field(default_factory=list)
@@ -184,7 +200,7 @@ class ImportedConfig:
 
     provider: str
     pipelines: dict[str, dict[str, object]] = field(default_factory=dict)
-    runners: dict[str, object] = field(default_factory=dict)
+    runners: dict[str, dict[str, object]] = field(default_factory=dict)
     jobs: dict[str, ImportedJob] = field(default_factory=dict)
     options: dict[str, object] = field(default_factory=dict)  # its entry under `providers`
     files: dict[str, str] = field(default_factory=dict)  # to write too, by path from the root
@@ -195,9 +211,13 @@ class ImportedConfig:
         """Returns the pipeline's name. Equal pipelines share one."""
         return _add_named(self.pipelines, preferred_name, pipeline)
 
-    def add_runner(self, preferred_name: str, target: object) -> str:
-        """Returns the name of the runner that is `target` on this provider."""
-        return _add_named(self.runners, preferred_name, {self.provider: target})
+    def add_runner(self, preferred_name: str, target: object, **machine: str) -> str:
+        """Returns the name of the runner that is `target` on this provider.
+
+        `machine` has its `os` and `arch`, and as `image` the base of its stand-in.
+        """
+        known = {key: value for key, value in machine.items() if value}
+        return _add_named(self.runners, preferred_name, {self.provider: target, **known})
 
 
 def _add_named(known: dict[str, T], preferred_name: str, value: T) -> str:
