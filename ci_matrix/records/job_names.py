@@ -7,6 +7,7 @@ older versions started, so the names must never change.
 import re
 
 _PLAN_JOB = re.compile(r"ci-matrix plan \(.+\)")
+_IMAGE_JOB = re.compile(r"ci-matrix image (\S+) \((.+)\)")
 _BUILT_IN_JOB = re.compile(r"ci-matrix (?:(?:plan|passed|image \S+) \(.+\)|/ .+)")
 
 
@@ -32,6 +33,12 @@ def image_name(image: str, pipeline: str) -> str:
 
 def is_plan(name: str) -> bool:
     return bool(_PLAN_JOB.fullmatch(name))
+
+
+def image_of(name: str) -> tuple[str, str] | None:
+    """The image and the pipeline of an image job."""
+    found = _IMAGE_JOB.fullmatch(name)
+    return (found[1], found[2]) if found else None
 
 
 def is_built_in(name: str) -> bool:

@@ -14,7 +14,7 @@ from ci_matrix.remote.client import MAX_TEXT, ApiError, Client, Commit, RemoteJo
 from ci_matrix.remote.downloads import Download, Downloads
 from ci_matrix.remote.latest_runs import Runs, find_runs, is_manual, split_runs
 from ci_matrix.remote.target import Target
-from ci_matrix.remote.visible_jobs import visible_jobs
+from ci_matrix.remote.visible_jobs import is_unstable, visible_jobs
 from ci_matrix.report.evidence import Evidence
 from ci_matrix.text import printable
 
@@ -207,7 +207,7 @@ def _job_record(plan: Plan, job: RemoteJob, download: Download, no_log: Path) ->
         status=status,
         reason=printable(record.reason, 500),
         flaky=record.flaky and status.succeeded,
-        unstable=False,  # a job must not be able to excuse its own failure
+        unstable=is_unstable(plan, job.name),  # a job must not be able to excuse its own failure
         disabled=False,
         started=None if job.status is Status.SKIPPED else job.started,
         seconds=seconds,
@@ -221,5 +221,4 @@ def _job_record(plan: Plan, job: RemoteJob, download: Download, no_log: Path) ->
         matrix=known.matrix,
         key=known.key,
         axes=known.axes,
-        unstable=known.unstable,
     )

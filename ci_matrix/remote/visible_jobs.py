@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ci_matrix.matrix.decide import Situation, decide, with_needs
+from ci_matrix.matrix.images import built_images
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.records import job_names
 from ci_matrix.records.run import Status
@@ -28,7 +29,7 @@ def visible_jobs(plan: Plan, provider: str, run: RemoteRun) -> Iterator[RemoteJo
         return optional and not plan_failed and failed.isdisjoint(with_needs([job.name], decisions))
 
     for job in run.jobs:
-        if not job.is_built_in and not was_skipped_on_purpose(job):
+        if _stands_for_itself(job) and not was_skipped_on_purpose(job):
             yield job
     yield from _unexplained_failure(plan, run)
     if run.status is None and pipeline and not manual:
@@ -39,13 +40,30 @@ def visible_jobs(plan: Plan, provider: str, run: RemoteRun) -> Iterator[RemoteJo
                 yield RemoteJob(id="", run="", name=name, status=None, reason=run.reason)
 
 
+def is_unstable(plan: Plan, name: str) -> bool:
+    """Whether the gate ignores this job. It ignores an image job that no stable job waits for."""
+    image_job = job_names.image_of(name)
+    if not image_job:
+        return name in plan.jobs and plan.jobs[name].unstable
+    image, pipeline = built_images(plan).get(image_job[0]), plan.pipelines.get(image_job[1])
+    if not (image and pipeline):
+        return False
+    decisions = decide(plan, Situation(pipeline=pipeline, any_branch=True))
+    return all(plan.jobs[user].unstable for user in image.users if decisions[user].runs)
+
+
+def _stands_for_itself(job: RemoteJob) -> bool:
+    """A job of the matrix, or an image job whose failure kept some of those from starting."""
+    return not job.is_built_in or bool(job.failed and job_names.image_of(job.name))
+
+
 def _unexplained_failure(plan: Plan, run: RemoteRun) -> Iterator[RemoteJob]:
     """If no stable job failed: the failed plan or gate, or else a job that stands for the run."""
-    failed = [plan.jobs.get(job.name) for job in run.jobs if job.failed and not job.is_built_in]
-    if not all(job and job.unstable for job in failed):
+    failed = [job for job in run.jobs if job.failed and _stands_for_itself(job)]
+    if not all(is_unstable(plan, job.name) for job in failed):
         return
     gate = job_names.gate_name(run.pipeline)
-    failed_built_in = [job for job in run.jobs if job.failed and job.is_built_in]
+    failed_built_in = [job for job in run.jobs if job.failed and job not in failed]
     # On some providers an unstable job fails the whole run, though not the gate.
     excused = failed and any(job.name == gate and job.status is Status.PASSED for job in run.jobs)
     if failed_built_in:

@@ -1,13 +1,29 @@
 import pytest
 
-from tests.providers.samples import EVERYTHING
+from tests.providers.samples import EVERYTHING, PASSWORD_REGISTRY, TOKEN_REGISTRY
+from tests.providers.services import CircleCI, GitHub, OwnImages
 
 
 @pytest.fixture(
-    params=["", "install: git+https://example.org/c.git@4f2a9c1\n"], ids=["variable", "url"]
+    params=[TOKEN_REGISTRY, PASSWORD_REGISTRY + "install: git+https://example.org/c.git@4f2a9c1\n"],
+    ids=["variable", "url"],
 )
 def everything(project, request):
+    project.write("Dockerfile", "FROM debian\n")
     project.matrix(request.param + EVERYTHING).disabled("# except-branches: x/*\n3_1-mac\n")
     project.cli("generate").ok()
     project.commit()
     return project
+
+
+@pytest.fixture(params=[GitHub, CircleCI], ids=["github", "circleci"])
+def service(project, request):
+    return request.param(project)
+
+
+@pytest.fixture
+def own_images(engine):
+    """Dockerfiles whose images are removed after the test, or earlier, as from a new runner."""
+    images = OwnImages(engine)
+    yield images
+    images.remove()

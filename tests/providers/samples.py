@@ -31,6 +31,20 @@ matrices:
       docs: {after: test, checkout: {depth: 0, submodules: true, lfs: true}, steps: x}
     overrides: [{when: {py: "on"}, unstable: true}]
   gpu: {jobs: {t: {gpu: cuda, needs: "3*-build", steps: x}}}
+  built:
+    image: {dockerfile: Dockerfile}
+    jobs:
+      t: {steps: x, cache: .c, exports: [V]}
+      publish:
+        needs: t
+        steps: x
+        github: {permissions: {id-token: write}, environment: release, pre_steps: [{run: ls}]}
+        circleci: {context: release, post_steps: [run: ls]}
+"""
+TOKEN_REGISTRY = "registry: {repository: github, writers: [nightly], trust_branches: true}\n"
+PASSWORD_REGISTRY = """
+registry: {repository: example.org/ci, writers: [nightly], username: u, password: READ,
+  write_password: WRITE, environment: trunk, context: trunk}
 """
 
 

@@ -22,7 +22,8 @@ def test_the_same_bytes_in_any_folder_and_under_any_hash_seed(everything, tmp_pa
     for seed in ("1", "2"):
         other = Project(tmp_path / f"élse where {seed}")
         shutil.copytree(everything.root / "configs", other.root / "configs")
-        shutil.copy(everything.root / "disabled-configs.txt", other.root)
+        for name in ("disabled-configs.txt", "Dockerfile"):
+            shutil.copy(everything.root / name, other.root)
         other.process("generate", env={"PYTHONHASHSEED": seed}).ok()
         assert other.files() == everything.files()
     assert "up to date" in everything.cli("generate").out

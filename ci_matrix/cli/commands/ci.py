@@ -17,7 +17,7 @@ from ci_matrix.matrix.decide import Decision, Situation, decide, with_needs
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
 from ci_matrix.providers import registry
-from ci_matrix.providers.graph import ImageNode, image_jobs, widest_decisions
+from ci_matrix.providers.graph import ImageNode, image_jobs, is_writer, widest_decisions
 
 pipeline_option = click.option("--pipeline", envvar="CI_MATRIX_PIPELINE", show_envvar=True)
 event_option = click.option(
@@ -187,12 +187,15 @@ def run_command(plan: Plan, name: str, pipeline: str | None, **chosen: Any) -> i
 def describe_command(plan: Plan, name: str, pipeline: str | None) -> None:
     """Print what must be fetched before a job, and kept after it."""
     job = plan.job(name)
-    needs = decide(plan, _situation(plan, pipeline))[job.name].needs
+    situation = _situation(plan, pipeline)
+    needs = decide(plan, situation)[job.name].needs
     with_artifacts = [need for need in needs if plan.jobs[need].hands_over]
     for provider in registry.all_providers():
         _print_outputs(provider.download_outputs(with_artifacts))
     flags = {"artifacts": job.hands_over, "cache": job.cache}
     _print_outputs({name: str(bool(value)).lower() for name, value in flags.items()})
+    writes = is_writer(plan, situation.pipeline, situation.provider)
+    _print_outputs({"cache-prefix": "ci-matrix-writer" if writes else "ci-matrix"})
 
 
 # The opt-in workflows call these two. They hold a write token, so they never check out or run a

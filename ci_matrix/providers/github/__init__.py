@@ -9,7 +9,7 @@ from ci_matrix.providers.provider import Event, LogFormat, Provider, Rendering
 
 if TYPE_CHECKING:
     from ci_matrix.adopt.model import Importer
-    from ci_matrix.matrix.plan import Plan
+    from ci_matrix.matrix.plan import Plan, Registry
     from ci_matrix.providers.graph import Graph
     from ci_matrix.providers.templating import Templates
     from ci_matrix.remote.client import Client
@@ -32,6 +32,11 @@ class GitHub(Provider):
         from ci_matrix.providers.github.environment import read_event
 
         return read_event(environment)
+
+    def can_write(self, registry: Registry) -> bool:
+        from ci_matrix.providers.github.logins import can_write
+
+        return can_write(registry)
 
     def client(self, connection: Connection) -> Client:
         from ci_matrix.providers.github.api.client import ActionsClient

@@ -21,7 +21,9 @@ def conditions(plan: Plan, graph: Graph, ids: Mapping[str, str]) -> dict[str, st
         needs = [graph.nodes[need].job for need in node.needs]
         optional = _optional_needs(node, graph)
         terms = [planned(name)] if _may_be_skipped(node, graph.pipeline) else []
-        if not (node.after or optional or any(n.unstable or n.name in explicit for n in needs)):
+        images = [graph.images[image] for image in node.images]
+        may_fail = any(need.unstable for need in needs) or not all(i.required for i in images)
+        if not (node.after or optional or may_fail or not explicit.isdisjoint(node.needs)):
             found[name] = " && ".join(terms)
             continue
         explicit.add(name)
@@ -31,6 +33,7 @@ def conditions(plan: Plan, graph: Graph, ids: Mapping[str, str]) -> dict[str, st
             if need.name in optional:
                 passed = f"({passed} || !{planned(need.name)})"
             terms.append(passed)
+        terms += [_passed(ids[image.image.plan_key], not image.required) for image in images]
         found[name] = "${{ " + " && ".join(terms) + " }}"  # a bare `!` is a YAML tag
     return found
 

@@ -10,10 +10,10 @@ from ci_matrix.matrix.job import Checkout, Job
 from ci_matrix.matrix.plan import Plan, Runner, RunnerGroup
 from ci_matrix.matrix.reading.provider_grammar import GITHUB_DEFAULT_LABEL
 from ci_matrix.providers.github import limits, verbatim
-from ci_matrix.providers.github.conditions import conditions
+from ci_matrix.providers.github.conditions import conditions, planned
+from ci_matrix.providers.github.logins import Logins
 from ci_matrix.providers.graph import Graph
 
-PERMISSIONS = {"contents": "read"}  # of every job that asks for no others
 MAX_MINUTES = 5 * 24 * 60
 SETUP_MINUTES = 60  # on top of a job's own timeout, for installing and for its image
 _JOB_INDENT, _STEP_INDENT = 4, 6
@@ -30,6 +30,7 @@ class WorkflowJob(NamedTuple):
     minutes: int
     unstable: bool
     secrets: tuple[str, ...]
+    logs_in: bool  # whether it reads the registry
     settings: str  # whole lines: its permissions, environment and concurrency
     env: str  # whole lines, with CI_MATRIX_JOB among them; empty if that is its only variable
     pre_steps: str  # whole lines
@@ -39,19 +40,35 @@ class WorkflowJob(NamedTuple):
     checkout: Mapping[str, object]  # given only to the job that first uses that anchor
 
 
+class ImageJob(NamedTuple):
+    """As WorkflowJob, for a job that builds an image and pushes it."""
+
+    id: str
+    name: str
+    image: str
+    condition: str
+    runs_on: str
+    unstable: bool
+    settings: str
+    checkout: Mapping[str, object]
+
+
 class _Steps(NamedTuple):
     """All that a job's list of steps depends on. Jobs that agree in it share a YAML anchor."""
 
     checkout: Checkout
     secrets: tuple[str, ...]
+    logs_in: bool
     pre_steps: str
     post_steps: str
 
 
-def workflow_jobs(plan: Plan, graph: Graph, ids: Mapping[str, str]) -> list[WorkflowJob]:
+def workflow_jobs(
+    plan: Plan, graph: Graph, ids: Mapping[str, str], logins: Logins
+) -> list[WorkflowJob]:
     condition_of = conditions(plan, graph, ids)
     runs_on_of = {name: runs_on(runner) for name, runner in plan.runners.items()}
-    steps_of = {name: _steps(node.job) for name, node in graph.nodes.items()}
+    steps_of = {name: _steps(node.job, logins) for name, node in graph.nodes.items()}
     uses = Counter(steps_of.values())
     anchors: dict[_Steps, str] = {}
     jobs = []
@@ -59,23 +76,50 @@ def workflow_jobs(plan: Plan, graph: Graph, ids: Mapping[str, str]) -> list[Work
         job, steps = node.job, steps_of[name]
         limits.check_job(job, condition_of[name])
         is_first = steps not in anchors
+        images = [graph.images[image].image.plan_key for image in node.images]
+        waits_for = [ids[other] for other in (*images, *node.needs, *node.after)]
         jobs.append(
             WorkflowJob(
                 id=ids[name],
                 name=f'"{name}"',
-                needs=", ".join(["plan", *(ids[other] for other in (*node.needs, *node.after))]),
+                needs=", ".join(["plan", *waits_for]),
                 condition=condition_of[name],
                 runs_on=runs_on_of[job.runner],
                 minutes=_timeout_minutes(job),
                 unstable=job.unstable,
                 secrets=steps.secrets,
-                settings=_settings(job),
+                logs_in=steps.logs_in,
+                settings=_settings(job, logins),
                 env=_env(job),
                 pre_steps=steps.pre_steps,
                 post_steps=steps.post_steps,
                 steps=anchors.setdefault(steps, f"steps{len(anchors) or ''}"),
                 shares_steps=uses[steps] > 1,
                 checkout=_checkout_inputs(job.checkout) if is_first else {},
+            )
+        )
+    return jobs
+
+
+def image_jobs(plan: Plan, graph: Graph, ids: Mapping[str, str], logins: Logins) -> list[ImageJob]:
+    jobs = []
+    for name, node in graph.images.items():
+        # The Dockerfile may copy from a submodule, or a file in LFS.
+        checkouts = [plan.jobs[user].checkout for user in node.users]
+        checkout = Checkout(
+            submodules=any(each.submodules for each in checkouts),
+            lfs=any(each.lfs for each in checkouts),
+        )
+        jobs.append(
+            ImageJob(
+                id=ids[node.image.plan_key],
+                name=f'"{node.job_name}"',
+                image=name,
+                condition=planned(node.image.plan_key),
+                runs_on=runs_on(plan.runners[node.runner]),
+                unstable=not node.required,
+                settings=verbatim.block(logins.write_settings, _JOB_INDENT),
+                checkout=_checkout_inputs(checkout),
             )
         )
     return jobs
@@ -109,11 +153,11 @@ def asked_of_github(job: Job) -> Mapping[str, Any]:
     return job.provider_settings.get("github", {})
 
 
-def _settings(job: Job) -> str:
+def _settings(job: Job, logins: Logins) -> str:
     asked = asked_of_github(job)
     settings = {key: asked[key] for key in ("environment", "concurrency") if asked.get(key)}
     if asked.get("permissions"):  # a job's list replaces the workflow's, so it repeats ours
-        settings["permissions"] = PERMISSIONS | dict(asked["permissions"])
+        settings["permissions"] = {**logins.permissions, **asked["permissions"]}
     return verbatim.block(settings, _JOB_INDENT)
 
 
@@ -124,11 +168,12 @@ def _env(job: Job) -> str:
     return verbatim.block({"env": {"CI_MATRIX_JOB": job.name, **env}}, _JOB_INDENT)
 
 
-def _steps(job: Job) -> _Steps:
+def _steps(job: Job, logins: Logins) -> _Steps:
     asked = asked_of_github(job)
     return _Steps(
         checkout=job.checkout,
         secrets=tuple(dict.fromkeys(job.secrets)),
+        logs_in=bool(logins.password and (job.image or job.services)),
         pre_steps=verbatim.block(asked.get("pre_steps", ()), _STEP_INDENT),
         post_steps=verbatim.block(asked.get("post_steps", ()), _STEP_INDENT),
     )

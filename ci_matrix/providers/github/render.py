@@ -8,6 +8,7 @@ from ci_matrix.errors import BadFileError, Problem, abridge
 from ci_matrix.matrix.plan import Pipeline, Plan, Trigger
 from ci_matrix.matrix.reading.provider_grammar import GITHUB_DEFAULT_LABEL
 from ci_matrix.providers.github import jobs, limits
+from ci_matrix.providers.github.logins import Logins, logins, registry_notes
 from ci_matrix.providers.graph import Graph
 from ci_matrix.providers.identifiers import identifiers, short_identifiers
 from ci_matrix.providers.provider import Rendering
@@ -25,16 +26,22 @@ HOSTED_MINUTES = 360
 def render(plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
     """Raises BadFileError if a workflow is over one of GitHub's limits."""
     rendering = Rendering(notes=list(_notes(plan, graphs)))
+    login = logins(plan)
     for graph in graphs:
         path = f".github/workflows/ci-matrix-{graph.pipeline.name}.yml"
-        text = _workflow(plan, graph, identifiers(graph.nodes, ("plan", "gate")), templates)
+        names = [*graph.nodes, *(node.image.plan_key for node in graph.images.values())]
+        text = _workflow(plan, graph, identifiers(names, ("plan", "gate")), login, templates)
         if len(text.encode()) > limits.MAX_FILE:  # short ids are safe: required checks go by name
-            text = _workflow(plan, graph, short_identifiers(graph.nodes), templates)
+            text = _workflow(plan, graph, short_identifiers(names), login, templates)
         limits.check_workflow(path, text, graph)
         rendering.files[path] = text
-    days = plan.providers["github"].retention_days
+    variables = {
+        "actions": ACTIONS,
+        "retention_days": plan.providers["github"].retention_days,
+        "has_writers": any(graph.is_writer for graph in graphs),
+    }
     for folder, template in (("ci-matrix", "job"), ("ci-matrix-install", "install")):
-        text = templates.render(f"github/{template}.yml.j2", actions=ACTIONS, retention_days=days)
+        text = templates.render(f"github/{template}.yml.j2", **variables)
         rendering.files[f".github/actions/{folder}{templates.suffix}/action.yml"] = text
     rendering.files |= _pull_request_workflows(plan, templates)
     return rendering
@@ -61,9 +68,12 @@ def _pull_request_workflows(plan: Plan, templates: Templates) -> dict[str, str]:
     }
 
 
-def _workflow(plan: Plan, graph: Graph, ids: Mapping[str, str], templates: Templates) -> str:
+def _workflow(
+    plan: Plan, graph: Graph, ids: Mapping[str, str], login: Logins, templates: Templates
+) -> str:
     pipeline = graph.pipeline
-    workflow_jobs = jobs.workflow_jobs(plan, graph, ids)
+    workflow_jobs = jobs.workflow_jobs(plan, graph, ids, login)
+    image_jobs = jobs.image_jobs(plan, graph, ids, login)
     text = templates.render(
         "github/workflow.yml.j2",
         actions=ACTIONS,
@@ -72,19 +82,29 @@ def _workflow(plan: Plan, graph: Graph, ids: Mapping[str, str], templates: Templ
         tags=[_ref_filter(glob, pipeline) for glob in pipeline.tags],
         uses_paths=pipeline.has_diff and any(node.job.paths for node in graph.nodes.values()),
         has_labels=graph.has_labels,
-        permissions=jobs.PERMISSIONS,
+        permissions=login.permissions,
+        logins=login,
         runs_on=jobs.runs_on(plan.runners["default"]),
+        images=image_jobs,
         jobs=workflow_jobs,
         plan_job=graph.plan_job,
         gate=graph.gate,
     )
     if plan.providers["github"].templates:
-        _check_nothing_is_left_out(plan, workflow_jobs, text)
+        _check_nothing_is_left_out(plan, workflow_jobs, image_jobs, text)
     return text
 
 
-def _check_nothing_is_left_out(plan: Plan, found: list[jobs.WorkflowJob], text: str) -> None:
+def _check_nothing_is_left_out(
+    plan: Plan, found: list[jobs.WorkflowJob], images: list[jobs.ImageJob], text: str
+) -> None:
     """A project's copy of an older template would drop a job's steps, and the job would pass."""
+    if any(image.name not in text for image in images):
+        message = (
+            "your github/workflow.yml.j2 leaves out the jobs that push images; "
+            "write `images` as the built-in template does"
+        )
+        raise BadFileError([Problem(plan.providers["github"].at, message)])
     for field in ("settings", "env", "pre_steps", "post_steps"):
         for lines, job in {getattr(job, field): job for job in found}.items():
             if lines not in text:
@@ -114,6 +134,7 @@ def _notes(plan: Plan, graphs: list[Graph]) -> Iterator[str]:
     for pipeline in plan.pipelines.values():
         if pipeline.on is Trigger.SCHEDULE and pipeline.branches:
             yield f"github runs {pipeline.name} on the default branch, whatever `branches` says"
+    yield from registry_notes(plan)
     for graph in graphs:
         if graph.has_labels:
             name = graph.pipeline.name

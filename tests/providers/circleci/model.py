@@ -80,6 +80,7 @@ class Workflow:
             "TMPDIR": str(self.place(job)),
         }
         for scope in (self.jobs[job].definition, step):
+            # CircleCI writes <nil> for an empty value.
             environment |= {
                 k: as_text(v) or "<nil>" for k, v in scope.get("environment", {}).items()
             }

@@ -65,6 +65,19 @@ def test_a_failed_gate_shows_when_only_an_unstable_job_failed_with_it(project, g
     assert found["outcome"] == "failed"
 
 
+@pytest.mark.parametrize(("unstable", "outcome"), [(False, "failed"), (True, "passed")])
+def test_a_failed_image_job_is_shown_and_counts_as_its_users_do(project, github, unstable, outcome):
+    override = f"{{when: {{accel: rocm}}, unstable: {unstable}, image: {{dockerfile: rocm}}}}"
+    project.write("rocm", "FROM debian").matrix(MATRIX + f"    overrides: [{override}]")
+    word = "success" if unstable else "failure"
+    jobs = {"ci-matrix image rocm (pr)": failure(), "ci-matrix / pr": Ran(word)}
+    jobs |= {"rocm-build": Ran("skipped"), "rocm-test": Ran("skipped")}
+    github.add_run(jobs, conclusion=word)
+    found = report(project)
+    assert (found["outcome"], states(found)["ci-matrix image rocm (pr)"]) == (outcome, "failed")
+    assert "ci-matrix / pr" not in found["jobs"]
+
+
 def test_an_unstable_failure_under_a_passed_gate_passes(project, github):
     project.matrix(MATRIX + "    overrides: [{when: {accel: rocm}, unstable: true}]")
     github.add_run({"rocm-test": failure(), "ci-matrix / pr": Ran("success")}, conclusion="success")

@@ -1,0 +1,171 @@
+"""Image jobs, and who may write to the registry, in the generated files of both providers."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from tests.providers.circleci.model import Config
+from tests.providers.hosted import seen
+from tests.providers.samples import CIRCLECI, PR
+from tests.providers.services import with_registry
+
+MAIN = ".github/workflows/ci-matrix-main.yml"
+IMAGE_JOB = "ci-matrix image gcc (main)"
+SIX_JOBS = """
+matrices:
+  m:
+    axes: {n: [a, b, c, d, e, f]}
+    image: {dockerfile: gcc.Dockerfile}
+    pass_env: ["CI_*", READ]
+    jobs: {t: {steps: 'echo "seen $(cat /made) [$WRITE$CI_MATRIX_REGISTRY_PASSWORD]"'}}
+"""
+UNIQUE = "RUN cat /proc/sys/kernel/random/uuid > /made"
+
+
+def builders(run):
+    return [job for job, text in run.output.items() if re.search("(::group::|--- )Build ", text)]
+
+
+def writers(registry):
+    return {user for method, _, user in registry.requests if method not in ("GET", "HEAD")}
+
+
+def test_six_jobs_cause_one_build_on_trunk_and_none_on_a_pull_request(
+    service, registry, own_images
+):
+    service.project.write("gcc.Dockerfile", own_images.dockerfile(UNIQUE))
+    top = with_registry(service, registry)
+    service.set_up(top + SIX_JOBS)
+    trunk = service.push()
+    assert trunk.gate_passed() and list(trunk.jobs().values()) == [True] * 6
+    assert builders(trunk) == [IMAGE_JOB]
+    (made,) = {line for job in trunk.jobs() for line in seen(trunk.output[job])}
+    assert made.endswith(" []")
+    assert registry.writer.password not in "".join(trunk.output.values())
+    assert writers(registry) - {""} == {"writer"}
+    tags = registry.tags()
+
+    own_images.remove()
+    registry.requests.clear()
+    pull = service.pull_request()
+    assert pull.gate_passed() and list(pull.jobs().values()) == [True] * 6
+    assert builders(pull) == []
+    assert {line for job in pull.jobs() for line in seen(pull.output[job])} == {made}
+    assert not writers(registry)
+
+    # A pull request builds a changed image for itself, and the login that it has cannot push it.
+    service.project.write("gcc.Dockerfile", own_images.dockerfile(UNIQUE, "ENV CHANGED=1"))
+    push = "ci-matrix ci image gcc && ci-matrix ci push gcc"
+    steps = {
+        "github": {"run": push, "env": {"CI_MATRIX_REGISTRY_PASSWORD": "${{ secrets.READ }}"}},
+        "circleci": {"run": f"export CI_MATRIX_REGISTRY_PASSWORD=$READ; {push}"},
+    }
+    settings = json.dumps({service.name: {"post_steps": [steps[service.name]]}})
+    service.set_up(f"{top}defaults: {settings}" + SIX_JOBS.replace("a, b, c, d, e, f", "a"))
+    pull = service.pull_request()
+    assert builders(pull) == ["a-t"] and "login may write" in pull.output["a-t"]
+    assert not pull.gate_passed() and registry.tags() == tags
+
+
+@pytest.mark.parametrize("unstable", [False, True])
+def test_a_failed_image_job_fails_the_gate_only_if_a_stable_job_uses_it(
+    service, registry, own_images, unstable
+):
+    service.project.write("gcc.Dockerfile", own_images.dockerfile("RUN false"))
+    job = {"image": {"dockerfile": "gcc.Dockerfile"}, "unstable": unstable, "steps": "true"}
+    jobs = json.dumps({"matrices": {"m": {"jobs": {"t": job}}}})[1:-1]
+    service.set_up(with_registry(service, registry) + jobs)
+    run = service.push()
+    assert builders(run) == [IMAGE_JOB] and run.jobs() == {}
+    assert run.gate_passed() == unstable
+
+
+PASSWORDS = """
+registry: {repository: example.org/ci, writers: [main], username: u, password: READ,
+  write_password: WRITE, environment: trunk, context: trunk}
+"""
+ONE_IMAGE = """
+install: .
+matrices:
+  m: {jobs: {t: {image: {dockerfile: gcc.Dockerfile}, cache: [.ccache], steps: make}}}
+"""
+
+
+def generate(project, text):
+    return project.write("gcc.Dockerfile", "FROM debian\n").matrix(text).cli("generate")
+
+
+def test_only_the_push_step_gets_the_password_that_writes(project):
+    generate(project, PASSWORDS + ONE_IMAGE).ok()
+    assert "WRITE" not in project.read(PR) and "environment" not in project.read(PR)
+    jobs = yaml.safe_load(project.read(MAIN))["jobs"]
+    assert [key for key, job in jobs.items() if "environment" in job] == ["image_gcc"]
+    assert project.read(MAIN).count("WRITE") == 1
+    assert "WRITE" in str(jobs["image_gcc"]["steps"][-1]["env"])
+
+    for pipeline, expected in (("pr", []), ("main", [IMAGE_JOB])):
+        jobs = Config(project).compile(pipeline)
+        assert [name for name, job in jobs.items() if job.contexts] == expected
+
+
+def test_the_workflows_token_can_write_only_in_an_image_job(project):
+    top = "registry: {repository: github, writers: [main], trust_branches: true}"
+    assert "circleci only reads the registry" in generate(project, top + ONE_IMAGE).ok().err
+    assert ": write" not in project.read(PR) and "ci push" not in project.read(CIRCLECI)
+    workflow = yaml.safe_load(project.read(MAIN))
+    assert workflow["permissions"] == {"contents": "read", "packages": "read"}
+    assert [key for key, job in workflow["jobs"].items() if job.get("permissions")] == ["image_gcc"]
+
+
+def test_a_writer_restores_no_cache_that_another_pipeline_saved(project, monkeypatch):
+    generate(project, PASSWORDS + ONE_IMAGE).ok()
+    steps = yaml.safe_load(project.read(".github/actions/ci-matrix/action.yml"))["runs"]["steps"]
+    (cache,) = (step["with"] for step in steps if "actions/cache" in step.get("uses", ""))
+
+    def keys(pipeline):
+        described = project.cli("ci", "describe", "m-t", "--pipeline", pipeline).ok().out
+        prefix = re.search("cache-prefix=(.*)", described)[1]
+        text = f"{cache['key']}\n{cache['restore-keys']}".replace("${{ env.CI_MATRIX_JOB }}", "m-t")
+        saved, *restored = text.replace(
+            "${{ steps.job.outputs.cache-prefix }}", prefix
+        ).splitlines()
+        return saved, tuple(restored)
+
+    (by_pull, for_pull), (by_trunk, for_trunk) = keys("pr"), keys("main")
+    assert by_trunk.startswith(for_trunk) and not by_pull.startswith(for_trunk)
+    assert by_trunk.startswith(for_pull) and by_pull.startswith(for_pull)
+
+    # On CircleCI any branch can save under any key.
+    def cache_steps(pipeline, job):
+        steps = Config(project).compile(pipeline)[job].definition["steps"]
+        return [kind for kind, _ in steps if kind.endswith("_cache")]
+
+    assert cache_steps("pr", "m-t") == ["restore_cache", "save_cache"]
+    assert cache_steps("main", "m-t (main)") == ["save_cache"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "message"),
+    [
+        (", environment: trunk, context: trunk", "", 1, "keep it in an environment"),
+        (", context: trunk}", "}\nproviders: {circleci: {}}", 1, "the `context` that holds it"),
+        ("write_password: WRITE,", "trust_branches: true,", 1, "only ghcr.io takes"),
+        ("password: READ", "password: GITHUB_TOKEN", 1, "needs no naming"),
+        ("steps: make", "steps: make, secrets: [write]", 6, "only the step that pushes"),
+        ("steps: make", "steps: make, circleci: {context: trunk}", 6, "steps must not see"),
+        ("writers: [main]", "writers: [pr]", 1, "may not write"),
+    ],
+)
+def test_check_refuses_a_login_that_would_leak_or_not_work(project, old, new, line, message):
+    generate(project, (PASSWORDS + ONE_IMAGE).lstrip().replace(old, new))
+    refused = project.cli("check")
+    assert refused.code == 2 and message in refused.err
+    assert f"configs/matrix.yaml:{line}:" in refused.err
+
+
+def test_a_provider_with_no_place_for_the_password_only_reads(project):
+    done = generate(project, PASSWORDS.replace("environment: trunk, ", "") + ONE_IMAGE).ok()
+    assert "github only reads the registry" in done.err
+    assert "WRITE" not in project.read(MAIN) and IMAGE_JOB in project.read(CIRCLECI)
