@@ -14,7 +14,8 @@ matrices:
           - {run: exit 1, if: '[ -n "$CI_MATRIX_TAG" ]'}
           - {run: echo seen needless, on_failure: true}
           - |
-            printf 'VERSION=1.2+%s\\nNOTES<<END\\na\\nb\\nEND\\n' "$CI_MATRIX_RUN_ID" >> "$CI_MATRIX_ENV"
+            echo "VERSION=1.2+$CI_MATRIX_RUN_ID" >> "$CI_MATRIX_ENV"
+            printf '%s\\n' 'NOTES<<END' a b END >> "$CI_MATRIX_ENV"
       crash:
         image: debian:12-slim
         needs: version

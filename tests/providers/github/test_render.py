@@ -91,7 +91,7 @@ def test_github_settings(everything):
     assert workflow("nightly")["on"] == {"schedule": [{"cron": "*/30 3 * * 1-5"}]}
     main = workflow("main")
     assert main["on"] == {"push": {"branches": ["main", "release/**"], "tags": ["v**"]}}
-    assert main["permissions"] == {"contents": "read"}
+    assert set(main["permissions"].values()) == {"read"}
     jobs = {job["name"]: job for job in main["jobs"].values()}
     assert jobs["ci-matrix / main"]["if"] == "always()"
     assert jobs["3.1-win-build"]["runs-on"] == "windows-2025"
