@@ -81,7 +81,7 @@ jobs:
   ci-matrix-on-default:
     machine: {image: "ubuntu-2404:current"}
     resource_class: "medium"
-    parameters: &ci-matrix-parameters
+    parameters:
       job: {type: string}
       pipeline: {type: string}
       receives: {type: boolean, default: false}
@@ -90,7 +90,7 @@ jobs:
       submodules: {type: boolean, default: false}
       lfs: {type: boolean, default: false}
       bundle: {type: boolean, default: true}
-    steps: &ci-matrix-steps
+    steps:
       - checkout: {method: full}
       - when:
           condition: << parameters.submodules >>
@@ -141,12 +141,6 @@ jobs:
                 paths: ["<< parameters.job >>.tar"]
       - store_test_results: {path: .ci-matrix/ci/results/junit}
       - store_artifacts: {path: .ci-matrix/ci/results, destination: results}
-
-  ci-matrix-on-cuda:
-    machine: {image: "linux-cuda-12:default"}
-    resource_class: "gpu.nvidia.small.gen2"
-    parameters: *ci-matrix-parameters
-    steps: *ci-matrix-steps
 
   # A job cannot see how others ended. So this one starts only if they all passed and leaves
   # a mark, which the gate looks for. A cache carries it: a workspace would bring every artifact.
@@ -203,12 +197,6 @@ workflows:
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (pr)"]
-      - ci-matrix-on-cuda:
-          name: "py3.11-gcc12-cuda13.0-debian12-test"
-          pipeline: "pr"
-          job: "py3.11-gcc12-cuda13.0-debian12-test"
-          receives: true
-          requires: ["ci-matrix plan (pr)", "py3.11-gcc12-cuda13.0-debian12-build"]
       - ci-matrix-on-default:
           name: "py3.11-clang15-cpu-debian12-build"
           pipeline: "pr"
@@ -276,7 +264,6 @@ workflows:
             - "py3.11-gcc12-cpu-debian12-build"
             - "py3.11-gcc12-cpu-debian12-test"
             - "py3.11-gcc12-cuda13.0-debian12-build"
-            - "py3.11-gcc12-cuda13.0-debian12-test"
             - "py3.11-clang15-cpu-debian12-build"
             - "py3.11-clang15-cpu-debian12-test"
             - "py3.11-clang15-rocm5.2-debian12-build"
@@ -294,7 +281,6 @@ workflows:
             - {"py3.11-gcc12-cpu-debian12-build": terminal}
             - {"py3.11-gcc12-cpu-debian12-test": terminal}
             - {"py3.11-gcc12-cuda13.0-debian12-build": terminal}
-            - {"py3.11-gcc12-cuda13.0-debian12-test": terminal}
             - {"py3.11-clang15-cpu-debian12-build": terminal}
             - {"py3.11-clang15-cpu-debian12-test": terminal}
             - {"py3.11-clang15-rocm5.2-debian12-build": terminal}
@@ -331,12 +317,6 @@ workflows:
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (main)"]
-      - ci-matrix-on-cuda:
-          name: "py3.11-gcc12-cuda13.0-debian12-test (main)"
-          pipeline: "main"
-          job: "py3.11-gcc12-cuda13.0-debian12-test"
-          receives: true
-          requires: ["ci-matrix plan (main)", "py3.11-gcc12-cuda13.0-debian12-build (main)"]
       - ci-matrix-on-default:
           name: "py3.11-clang15-cpu-debian12-build (main)"
           pipeline: "main"
@@ -404,7 +384,6 @@ workflows:
             - "py3.11-gcc12-cpu-debian12-build (main)"
             - "py3.11-gcc12-cpu-debian12-test (main)"
             - "py3.11-gcc12-cuda13.0-debian12-build (main)"
-            - "py3.11-gcc12-cuda13.0-debian12-test (main)"
             - "py3.11-clang15-cpu-debian12-build (main)"
             - "py3.11-clang15-cpu-debian12-test (main)"
             - "py3.11-clang15-rocm5.2-debian12-build (main)"
@@ -422,7 +401,6 @@ workflows:
             - {"py3.11-gcc12-cpu-debian12-build (main)": terminal}
             - {"py3.11-gcc12-cpu-debian12-test (main)": terminal}
             - {"py3.11-gcc12-cuda13.0-debian12-build (main)": terminal}
-            - {"py3.11-gcc12-cuda13.0-debian12-test (main)": terminal}
             - {"py3.11-clang15-cpu-debian12-build (main)": terminal}
             - {"py3.11-clang15-cpu-debian12-test (main)": terminal}
             - {"py3.11-clang15-rocm5.2-debian12-build (main)": terminal}
@@ -462,12 +440,6 @@ workflows:
           hands-over: true
           cache: true
           requires: ["ci-matrix plan (nightly)"]
-      - ci-matrix-on-cuda:
-          name: "py3.11-gcc12-cuda13.0-debian12-test (nightly)"
-          pipeline: "nightly"
-          job: "py3.11-gcc12-cuda13.0-debian12-test"
-          receives: true
-          requires: ["ci-matrix plan (nightly)", "py3.11-gcc12-cuda13.0-debian12-build (nightly)"]
       - ci-matrix-on-default:
           name: "py3.11-clang15-cpu-debian12-build (nightly)"
           pipeline: "nightly"
@@ -527,13 +499,6 @@ workflows:
           job: "py3.11-gcc12-cpu-onnx-debian12-test"
           receives: true
           requires: ["ci-matrix plan (nightly)", "py3.11-gcc12-cpu-onnx-debian12-build (nightly)"]
-      - ci-matrix-on-default:
-          name: "py3-amdclang-rocmnightly-ubuntu-build (nightly)"
-          pipeline: "nightly"
-          job: "py3-amdclang-rocmnightly-ubuntu-build"
-          hands-over: true
-          cache: true
-          requires: ["ci-matrix plan (nightly)"]
       - ci-matrix-passed:
           name: "ci-matrix passed (nightly)"
           pipeline: "nightly"
@@ -542,7 +507,6 @@ workflows:
             - "py3.11-gcc12-cpu-debian12-build (nightly)"
             - "py3.11-gcc12-cpu-debian12-test (nightly)"
             - "py3.11-gcc12-cuda13.0-debian12-build (nightly)"
-            - "py3.11-gcc12-cuda13.0-debian12-test (nightly)"
             - "py3.11-clang15-cpu-debian12-build (nightly)"
             - "py3.11-clang15-cpu-debian12-test (nightly)"
             - "py3.11-clang15-rocm5.2-debian12-build (nightly)"
@@ -560,7 +524,6 @@ workflows:
             - {"py3.11-gcc12-cpu-debian12-build (nightly)": terminal}
             - {"py3.11-gcc12-cpu-debian12-test (nightly)": terminal}
             - {"py3.11-gcc12-cuda13.0-debian12-build (nightly)": terminal}
-            - {"py3.11-gcc12-cuda13.0-debian12-test (nightly)": terminal}
             - {"py3.11-clang15-cpu-debian12-build (nightly)": terminal}
             - {"py3.11-clang15-cpu-debian12-test (nightly)": terminal}
             - {"py3.11-clang15-rocm5.2-debian12-build (nightly)": terminal}
@@ -600,13 +563,6 @@ workflows:
           cache: true
           requires: ["ci-matrix plan (manual)"]
           filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-gcc12-cuda13\.0-debian12-build( .*)?/'
-      - ci-matrix-on-cuda:
-          name: "py3.11-gcc12-cuda13.0-debian12-test (manual)"
-          pipeline: "manual"
-          job: "py3.11-gcc12-cuda13.0-debian12-test"
-          receives: true
-          requires: ["ci-matrix plan (manual)", "py3.11-gcc12-cuda13.0-debian12-build (manual)"]
-          filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-gcc12-cuda13\.0-debian12-test( .*)?/'
       - ci-matrix-on-default:
           name: "py3.11-clang15-cpu-debian12-build (manual)"
           pipeline: "manual"
@@ -675,14 +631,6 @@ workflows:
           receives: true
           requires: ["ci-matrix plan (manual)", "py3.11-gcc12-cpu-onnx-debian12-build (manual)"]
           filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3\.11-gcc12-cpu-onnx-debian12-test( .*)?/'
-      - ci-matrix-on-default:
-          name: "py3-amdclang-rocmnightly-ubuntu-build (manual)"
-          pipeline: "manual"
-          job: "py3-amdclang-rocmnightly-ubuntu-build"
-          hands-over: true
-          cache: true
-          requires: ["ci-matrix plan (manual)"]
-          filters: 'pipeline.parameters.ci-matrix-jobs == "" or pipeline.parameters.ci-matrix-jobs matches /(.* )?py3-amdclang-rocmnightly-ubuntu-build( .*)?/'
       - ci-matrix-passed:
           name: "ci-matrix passed (manual)"
           pipeline: "manual"
@@ -691,7 +639,6 @@ workflows:
             - "py3.11-gcc12-cpu-debian12-build (manual)"
             - "py3.11-gcc12-cpu-debian12-test (manual)"
             - "py3.11-gcc12-cuda13.0-debian12-build (manual)"
-            - "py3.11-gcc12-cuda13.0-debian12-test (manual)"
             - "py3.11-clang15-cpu-debian12-build (manual)"
             - "py3.11-clang15-cpu-debian12-test (manual)"
             - "py3.11-clang15-rocm5.2-debian12-build (manual)"
@@ -709,7 +656,6 @@ workflows:
             - {"py3.11-gcc12-cpu-debian12-build (manual)": terminal}
             - {"py3.11-gcc12-cpu-debian12-test (manual)": terminal}
             - {"py3.11-gcc12-cuda13.0-debian12-build (manual)": terminal}
-            - {"py3.11-gcc12-cuda13.0-debian12-test (manual)": terminal}
             - {"py3.11-clang15-cpu-debian12-build (manual)": terminal}
             - {"py3.11-clang15-cpu-debian12-test (manual)": terminal}
             - {"py3.11-clang15-rocm5.2-debian12-build (manual)": terminal}

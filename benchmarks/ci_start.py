@@ -27,6 +27,7 @@ def start_job(scratch: Path, python: Path, command: str, bundle: Path | None = N
         "RUNNER_TEMP": str(folder),
         "PIP_CACHE_DIR": str(folder / "pip"),
         "CI_MATRIX_INSTALL": str(REPOSITORY),
+        "CI_MATRIX_REGISTRY": "",
         "CI_MATRIX_BUNDLE": str(bundle or ""),
     }
     start = time.perf_counter()

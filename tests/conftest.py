@@ -12,6 +12,9 @@ pytest_plugins = ["tests.workbench_fixtures"]
 
 BASE_IMAGE = "debian:12-slim"
 
+# This repository's matrix names a public registry. Only the `registry` fixture turns one on.
+os.environ["CI_MATRIX_REGISTRY"] = ""
+
 # Where the tests' programs come from. Any other is in the Debian package of the same name.
 CONDA_TOOLS = {"act", "actionlint", "docker-buildx", "shellcheck"}
 PYPI_TOOLS = {"check-jsonschema", "zizmor"}

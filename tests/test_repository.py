@@ -55,3 +55,15 @@ def test_a_fault_in_the_pooling_kernel_turns_the_test_job_red(copy):
     assert run() == (0, ["passed", "passed"])
     copy.write(kernel, copy.read(kernel).replace("value > best", "value < best"))
     assert run() == (1, ["passed", "failed"])
+
+
+def test_a_fork_needs_no_runner_of_its_own_for_pull_requests_or_trunk():
+    def runners(*options):
+        names = Project(REPOSITORY).jobs("--branch", "fix", "--pipeline", *options)
+        plan = Project(REPOSITORY).plan()
+        return {plan.jobs[name].runner for name in names}
+
+    assert runners("pr") == runners("main") == {"default"}
+    assert runners("pr", "--label", "ciflow/cuda") == {"default", "cuda"}
+    assert runners("pr", "--label", "ciflow/rocm") == {"default", "rocm"}
+    assert runners("nightly") == runners("manual") == {"default", "cuda", "rocm"}

@@ -8,12 +8,14 @@ from tests.machines import servers
 from tests.machines.registry import serve
 from tests.workbench import Workbench
 
+_SET_FOR_TESTS = ("CI_MATRIX_REQUIRE_ALL", "CI_MATRIX_REGISTRY")
+
 
 @pytest.fixture
 def plain_environment(monkeypatch, tmp_path):
     """Keeps the user's own settings, GPUs and locks away from the test's runs."""
     for name in list(os.environ):
-        ours = name.startswith("CI_MATRIX_") and name != "CI_MATRIX_REQUIRE_ALL"
+        ours = name.startswith("CI_MATRIX_") and name not in _SET_FOR_TESTS
         if ours or name in ("SSL_CERT_FILE", "NO_COLOR") or name.endswith("_VISIBLE_DEVICES"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("DOCKER_BUILDKIT", "0")  # the tests of BuildKit ask for it
@@ -42,6 +44,7 @@ def anywhere(plain_environment, request):
 @pytest.fixture
 def registry(plain_environment, tmp_path, monkeypatch):
     """An empty image registry. The user's own `docker login` is out of the way."""
+    monkeypatch.delenv("CI_MATRIX_REGISTRY")
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "docker-config"))
     with serve(tmp_path / "registry") as started:
         yield started

@@ -8,9 +8,11 @@ name: "ci-matrix main"
 
 permissions:
   contents: read
+  packages: read
 
 env:
   CI_MATRIX_PIPELINE: "main"
+  CI_MATRIX_REGISTRY_USERNAME: ${{ github.actor }}
 
 jobs:
   plan:
@@ -49,9 +51,149 @@ jobs:
           overwrite: true
           retention-days: 1
 
+  image_gcc:
+    name: "ci-matrix image gcc (main)"
+    needs: [plan]
+    if: contains(needs.plan.outputs.jobs, '|image:gcc|')
+    runs-on: "ubuntu-24.04"
+    permissions:
+      contents: read
+      packages: write
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {persist-credentials: false}
+      - uses: ./.github/actions/ci-matrix-install # zizmor: ignore[self-repository]
+        env:
+          CI_MATRIX_BUNDLE_SHA256: ${{ needs.plan.outputs.bundle }}
+      - name: Build the image, unless the registry has it
+        shell: bash
+        env:
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
+        run: "ci-matrix ci image gcc"
+      - name: Push it
+        # A fork may have no right to, and then its jobs build their own.
+        continue-on-error: ${{ github.event.repository.fork == true }}
+        shell: bash
+        env:
+          CI_MATRIX_REGISTRY_USERNAME: ${{ github.actor }}
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
+        run: "ci-matrix ci push gcc"
+
+  image_cuda:
+    name: "ci-matrix image cuda (main)"
+    needs: [plan]
+    if: contains(needs.plan.outputs.jobs, '|image:cuda|')
+    runs-on: "ubuntu-24.04"
+    permissions:
+      contents: read
+      packages: write
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {persist-credentials: false}
+      - uses: ./.github/actions/ci-matrix-install # zizmor: ignore[self-repository]
+        env:
+          CI_MATRIX_BUNDLE_SHA256: ${{ needs.plan.outputs.bundle }}
+      - name: Build the image, unless the registry has it
+        shell: bash
+        env:
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
+        run: "ci-matrix ci image cuda"
+      - name: Push it
+        # A fork may have no right to, and then its jobs build their own.
+        continue-on-error: ${{ github.event.repository.fork == true }}
+        shell: bash
+        env:
+          CI_MATRIX_REGISTRY_USERNAME: ${{ github.actor }}
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
+        run: "ci-matrix ci push cuda"
+
+  image_clang:
+    name: "ci-matrix image clang (main)"
+    needs: [plan]
+    if: contains(needs.plan.outputs.jobs, '|image:clang|')
+    runs-on: "ubuntu-24.04"
+    permissions:
+      contents: read
+      packages: write
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {persist-credentials: false}
+      - uses: ./.github/actions/ci-matrix-install # zizmor: ignore[self-repository]
+        env:
+          CI_MATRIX_BUNDLE_SHA256: ${{ needs.plan.outputs.bundle }}
+      - name: Build the image, unless the registry has it
+        shell: bash
+        env:
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
+        run: "ci-matrix ci image clang"
+      - name: Push it
+        # A fork may have no right to, and then its jobs build their own.
+        continue-on-error: ${{ github.event.repository.fork == true }}
+        shell: bash
+        env:
+          CI_MATRIX_REGISTRY_USERNAME: ${{ github.actor }}
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
+        run: "ci-matrix ci push clang"
+
+  image_rocm:
+    name: "ci-matrix image rocm (main)"
+    needs: [plan]
+    if: contains(needs.plan.outputs.jobs, '|image:rocm|')
+    runs-on: "ubuntu-24.04"
+    permissions:
+      contents: read
+      packages: write
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {persist-credentials: false}
+      - uses: ./.github/actions/ci-matrix-install # zizmor: ignore[self-repository]
+        env:
+          CI_MATRIX_BUNDLE_SHA256: ${{ needs.plan.outputs.bundle }}
+      - name: Build the image, unless the registry has it
+        shell: bash
+        env:
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
+        run: "ci-matrix ci image rocm"
+      - name: Push it
+        # A fork may have no right to, and then its jobs build their own.
+        continue-on-error: ${{ github.event.repository.fork == true }}
+        shell: bash
+        env:
+          CI_MATRIX_REGISTRY_USERNAME: ${{ github.actor }}
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
+        run: "ci-matrix ci push rocm"
+
+  image_onnx:
+    name: "ci-matrix image onnx (main)"
+    needs: [plan]
+    if: contains(needs.plan.outputs.jobs, '|image:onnx|')
+    runs-on: "ubuntu-24.04"
+    permissions:
+      contents: read
+      packages: write
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {persist-credentials: false}
+      - uses: ./.github/actions/ci-matrix-install # zizmor: ignore[self-repository]
+        env:
+          CI_MATRIX_BUNDLE_SHA256: ${{ needs.plan.outputs.bundle }}
+      - name: Build the image, unless the registry has it
+        shell: bash
+        env:
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
+        run: "ci-matrix ci image onnx"
+      - name: Push it
+        # A fork may have no right to, and then its jobs build their own.
+        continue-on-error: ${{ github.event.repository.fork == true }}
+        shell: bash
+        env:
+          CI_MATRIX_REGISTRY_USERNAME: ${{ github.actor }}
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
+        run: "ci-matrix ci push onnx"
+
   py3_11-gcc12-cpu-debian12-build:
     name: "py3.11-gcc12-cpu-debian12-build"
-    needs: [plan]
+    needs: [plan, image_gcc]
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-debian12-build"}
@@ -61,10 +203,11 @@ jobs:
       - uses: ./.github/actions/ci-matrix # zizmor: ignore[self-repository]
         env:
           CI_MATRIX_BUNDLE_SHA256: ${{ needs.plan.outputs.bundle }}
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
 
   py3_11-gcc12-cpu-debian12-test:
     name: "py3.11-gcc12-cpu-debian12-test"
-    needs: [plan, py3_11-gcc12-cpu-debian12-build]
+    needs: [plan, image_gcc, py3_11-gcc12-cpu-debian12-build]
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-debian12-test"}
@@ -72,23 +215,15 @@ jobs:
 
   py3_11-gcc12-cuda13_0-debian12-build:
     name: "py3.11-gcc12-cuda13.0-debian12-build"
-    needs: [plan]
+    needs: [plan, image_cuda]
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cuda13.0-debian12-build"}
     steps: *steps
 
-  py3_11-gcc12-cuda13_0-debian12-test:
-    name: "py3.11-gcc12-cuda13.0-debian12-test"
-    needs: [plan, py3_11-gcc12-cuda13_0-debian12-build]
-    runs-on: ["self-hosted", "cuda"]
-    timeout-minutes: 75
-    env: {CI_MATRIX_JOB: "py3.11-gcc12-cuda13.0-debian12-test"}
-    steps: *steps
-
   py3_11-clang15-cpu-debian12-build:
     name: "py3.11-clang15-cpu-debian12-build"
-    needs: [plan]
+    needs: [plan, image_clang]
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-clang15-cpu-debian12-build"}
@@ -96,7 +231,7 @@ jobs:
 
   py3_11-clang15-cpu-debian12-test:
     name: "py3.11-clang15-cpu-debian12-test"
-    needs: [plan, py3_11-clang15-cpu-debian12-build]
+    needs: [plan, image_clang, py3_11-clang15-cpu-debian12-build]
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-clang15-cpu-debian12-test"}
@@ -104,23 +239,15 @@ jobs:
 
   py3_11-clang15-rocm5_2-debian12-build:
     name: "py3.11-clang15-rocm5.2-debian12-build"
-    needs: [plan]
+    needs: [plan, image_rocm]
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-clang15-rocm5.2-debian12-build"}
     steps: *steps
 
-  py3_11-clang15-rocm5_2-debian12-test:
-    name: "py3.11-clang15-rocm5.2-debian12-test"
-    needs: [plan, py3_11-clang15-rocm5_2-debian12-build]
-    runs-on: ["self-hosted", "rocm"]
-    timeout-minutes: 75
-    env: {CI_MATRIX_JOB: "py3.11-clang15-rocm5.2-debian12-test"}
-    steps: *steps
-
   py3_11-gcc12-cpu-asan-debian12-build:
     name: "py3.11-gcc12-cpu-asan-debian12-build"
-    needs: [plan]
+    needs: [plan, image_gcc]
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-asan-debian12-build"}
@@ -128,7 +255,7 @@ jobs:
 
   py3_11-gcc12-cpu-asan-debian12-test:
     name: "py3.11-gcc12-cpu-asan-debian12-test"
-    needs: [plan, py3_11-gcc12-cpu-asan-debian12-build]
+    needs: [plan, image_gcc, py3_11-gcc12-cpu-asan-debian12-build]
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-asan-debian12-test"}
@@ -136,7 +263,7 @@ jobs:
 
   py3_11-gcc12-cpu-gcov-debian12-build:
     name: "py3.11-gcc12-cpu-gcov-debian12-build"
-    needs: [plan]
+    needs: [plan, image_gcc]
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-gcov-debian12-build"}
@@ -144,7 +271,7 @@ jobs:
 
   py3_11-gcc12-cpu-gcov-debian12-test:
     name: "py3.11-gcc12-cpu-gcov-debian12-test"
-    needs: [plan, py3_11-gcc12-cpu-gcov-debian12-build]
+    needs: [plan, image_gcc, py3_11-gcc12-cpu-gcov-debian12-build]
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-gcov-debian12-test"}
@@ -152,7 +279,7 @@ jobs:
 
   py3_11-gcc12-cpu-onnx-debian12-build:
     name: "py3.11-gcc12-cpu-onnx-debian12-build"
-    needs: [plan]
+    needs: [plan, image_onnx]
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-onnx-debian12-build"}
@@ -160,7 +287,7 @@ jobs:
 
   py3_11-gcc12-cpu-onnx-debian12-test:
     name: "py3.11-gcc12-cpu-onnx-debian12-test"
-    needs: [plan, py3_11-gcc12-cpu-onnx-debian12-build]
+    needs: [plan, image_onnx, py3_11-gcc12-cpu-onnx-debian12-build]
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-onnx-debian12-test"}
@@ -170,7 +297,7 @@ jobs:
     name: "py3-amdclang-rocmnightly-ubuntu-build"
     needs: [plan]
     if: contains(needs.plan.outputs.jobs, '|py3-amdclang-rocmnightly-ubuntu-build|')
-    runs-on: "ubuntu-24.04"
+    runs-on: ["self-hosted", "rocm"]
     timeout-minutes: 75
     continue-on-error: true
     outputs:
@@ -196,14 +323,17 @@ jobs:
     if: always()
     needs:
       - plan
+      - image_gcc
+      - image_cuda
+      - image_clang
+      - image_rocm
+      - image_onnx
       - py3_11-gcc12-cpu-debian12-build
       - py3_11-gcc12-cpu-debian12-test
       - py3_11-gcc12-cuda13_0-debian12-build
-      - py3_11-gcc12-cuda13_0-debian12-test
       - py3_11-clang15-cpu-debian12-build
       - py3_11-clang15-cpu-debian12-test
       - py3_11-clang15-rocm5_2-debian12-build
-      - py3_11-clang15-rocm5_2-debian12-test
       - py3_11-gcc12-cpu-asan-debian12-build
       - py3_11-gcc12-cpu-asan-debian12-test
       - py3_11-gcc12-cpu-gcov-debian12-build

@@ -11,9 +11,11 @@ name: "ci-matrix manual"
 
 permissions:
   contents: read
+  packages: read
 
 env:
   CI_MATRIX_PIPELINE: "manual"
+  CI_MATRIX_REGISTRY_USERNAME: ${{ github.actor }}
 
 jobs:
   plan:
@@ -67,6 +69,7 @@ jobs:
       - uses: ./.github/actions/ci-matrix # zizmor: ignore[self-repository]
         env:
           CI_MATRIX_BUNDLE_SHA256: ${{ needs.plan.outputs.bundle }}
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
 
   py3_11-gcc12-cpu-debian12-test:
     name: "py3.11-gcc12-cpu-debian12-test"
@@ -189,7 +192,7 @@ jobs:
     name: "py3-amdclang-rocmnightly-ubuntu-build"
     needs: [plan]
     if: contains(needs.plan.outputs.jobs, '|py3-amdclang-rocmnightly-ubuntu-build|')
-    runs-on: "ubuntu-24.04"
+    runs-on: ["self-hosted", "rocm"]
     timeout-minutes: 75
     continue-on-error: true
     outputs:

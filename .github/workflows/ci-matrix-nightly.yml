@@ -8,9 +8,11 @@ name: "ci-matrix nightly"
 
 permissions:
   contents: read
+  packages: read
 
 env:
   CI_MATRIX_PIPELINE: "nightly"
+  CI_MATRIX_REGISTRY_USERNAME: ${{ github.actor }}
 
 jobs:
   plan:
@@ -61,6 +63,7 @@ jobs:
       - uses: ./.github/actions/ci-matrix # zizmor: ignore[self-repository]
         env:
           CI_MATRIX_BUNDLE_SHA256: ${{ needs.plan.outputs.bundle }}
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
 
   py3_11-gcc12-cpu-debian12-test:
     name: "py3.11-gcc12-cpu-debian12-test"
@@ -169,7 +172,7 @@ jobs:
   py3-amdclang-rocmnightly-ubuntu-build:
     name: "py3-amdclang-rocmnightly-ubuntu-build"
     needs: [plan]
-    runs-on: "ubuntu-24.04"
+    runs-on: ["self-hosted", "rocm"]
     timeout-minutes: 75
     continue-on-error: true
     outputs:

@@ -4,10 +4,13 @@ name: "ci-matrix pr"
 
 "on":
   pull_request:
+    # Any label starts a whole run: GitHub would count a skipped gate as passed.
+    types: [opened, synchronize, reopened, labeled, unlabeled]
   merge_group:
 
 permissions:
   contents: read
+  packages: read
 
 concurrency:
   group: ci-matrix-pr-${{ github.event.pull_request.number || github.ref }}
@@ -15,6 +18,7 @@ concurrency:
 
 env:
   CI_MATRIX_PIPELINE: "pr"
+  CI_MATRIX_REGISTRY_USERNAME: ${{ github.actor }}
 
 jobs:
   plan:
@@ -65,6 +69,7 @@ jobs:
       - uses: ./.github/actions/ci-matrix # zizmor: ignore[self-repository]
         env:
           CI_MATRIX_BUNDLE_SHA256: ${{ needs.plan.outputs.bundle }}
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
 
   py3_11-gcc12-cpu-debian12-test:
     name: "py3.11-gcc12-cpu-debian12-test"
@@ -85,6 +90,7 @@ jobs:
   py3_11-gcc12-cuda13_0-debian12-test:
     name: "py3.11-gcc12-cuda13.0-debian12-test"
     needs: [plan, py3_11-gcc12-cuda13_0-debian12-build]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cuda13.0-debian12-test|')
     runs-on: ["self-hosted", "cuda"]
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cuda13.0-debian12-test"}
@@ -117,6 +123,7 @@ jobs:
   py3_11-clang15-rocm5_2-debian12-test:
     name: "py3.11-clang15-rocm5.2-debian12-test"
     needs: [plan, py3_11-clang15-rocm5_2-debian12-build]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-clang15-rocm5.2-debian12-test|')
     runs-on: ["self-hosted", "rocm"]
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-clang15-rocm5.2-debian12-test"}
@@ -174,7 +181,7 @@ jobs:
     name: "py3-amdclang-rocmnightly-ubuntu-build"
     needs: [plan]
     if: contains(needs.plan.outputs.jobs, '|py3-amdclang-rocmnightly-ubuntu-build|')
-    runs-on: "ubuntu-24.04"
+    runs-on: ["self-hosted", "rocm"]
     timeout-minutes: 75
     continue-on-error: true
     outputs:

@@ -140,10 +140,10 @@ def is_writer(plan: Plan, pipeline: Pipeline | None, provider: str) -> bool:
 
 
 def image_jobs(
-    plan: Plan, pipeline: Pipeline, names: Collection[str], provider: str
+    plan: Plan, pipeline: Pipeline | None, names: Collection[str], provider: str
 ) -> dict[str, ImageNode]:
     """The image jobs for these jobs of a pipeline. Other pipelines than writers only pull."""
-    if not is_writer(plan, pipeline, provider):
+    if not (pipeline and is_writer(plan, pipeline, provider)):
         return {}
     names = set(names)
     nodes = {}

@@ -23,8 +23,11 @@ runs:
       uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: .ci-matrix/ci/cache
-        key: ci-matrix/${{ env.CI_MATRIX_JOB }}/${{ github.run_id }}-${{ github.run_attempt }}
-        restore-keys: ci-matrix/${{ env.CI_MATRIX_JOB }}/
+        # GitHub keeps branches' caches apart. On one branch, this keeps other pipelines' from a writer.
+        key: ${{ steps.job.outputs.cache-prefix }}/${{ env.CI_MATRIX_JOB }}/${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: |
+          ${{ steps.job.outputs.cache-prefix }}/${{ env.CI_MATRIX_JOB }}/
+          ci-matrix-writer/${{ env.CI_MATRIX_JOB }}/
     - name: Run the job
       shell: bash
       run: 'ci-matrix ci run "$CI_MATRIX_JOB"'

@@ -6,6 +6,7 @@ from ci_matrix.cli.options import pass_plan, pass_selection
 from ci_matrix.matrix.decide import decide, with_needs
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
+from ci_matrix.providers.graph import image_jobs
 
 FORMATS = {"mermaid": mermaid, "dot": dot}
 
@@ -18,7 +19,8 @@ FORMATS = {"mermaid": mermaid, "dot": dot}
 def command(plan: Plan, selection: Selection, form: str) -> None:
     """Draw jobs and what they need, as Mermaid or DOT.
 
-    A solid arrow is `needs`, and a dotted one is `after`.
+    A solid arrow is `needs`, and a dotted one is `after`. With a --pipeline that writes to the
+    registry, its image jobs are drawn too.
 
     \b
     Examples:
@@ -28,4 +30,6 @@ def command(plan: Plan, selection: Selection, form: str) -> None:
     decisions = decide(plan, selection.situation)
     names = with_needs((job.name for job in selection.listed(plan, decisions)), decisions)
     jobs = [job for job in plan.jobs.values() if job.name in names]
-    click.echo("\n".join(FORMATS[form](jobs, decisions)))
+    running = [job.name for job in jobs if decisions[job.name].runs]
+    images = image_jobs(plan, selection.situation.pipeline, running, provider="")
+    click.echo("\n".join(FORMATS[form](jobs, decisions, list(images.values()))))

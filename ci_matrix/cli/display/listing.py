@@ -4,11 +4,15 @@ import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from ci_matrix.cli.display.output import paint
 from ci_matrix.errors import UsageError, count_of, suggest
 from ci_matrix.matrix.decide import Decision, State
 from ci_matrix.matrix.job import Gpu, Job
+
+if TYPE_CHECKING:
+    from ci_matrix.providers.graph import ImageNode
 
 COLOURS = {State.ENABLED: "green", State.DISABLED: "red", State.BLOCKED: "yellow"}
 
@@ -103,7 +107,9 @@ def _label(job: Job, decision: Decision) -> str:
     return f"{job.name} ({text})" if text else job.name
 
 
-def mermaid(jobs: Sequence[Job], decisions: Mapping[str, Decision]) -> Iterator[str]:
+def mermaid(
+    jobs: Sequence[Job], decisions: Mapping[str, Decision], images: Sequence["ImageNode"]
+) -> Iterator[str]:
     ids = {job.name: f"j{number}" for number, job in enumerate(jobs, 1)}
     yield "flowchart LR"
     for job in jobs:
@@ -111,14 +117,22 @@ def mermaid(jobs: Sequence[Job], decisions: Mapping[str, Decision]) -> Iterator[
         yield f'  {ids[job.name]}["{_label(job, decisions[job.name])}"]{style}'
     for first, second, is_need in _edges(jobs, decisions):
         yield f"  {ids[first]} {'-->' if is_need else '-.->'} {ids[second]}"
+    for number, image in enumerate(images, 1):
+        yield f'  i{number}(["{image.job_name}"])'
+        yield from (f"  i{number} --> {ids[user]}" for user in image.users)
     yield "  classDef off stroke-dasharray: 4 4, color: #888"
 
 
-def dot(jobs: Sequence[Job], decisions: Mapping[str, Decision]) -> Iterator[str]:
+def dot(
+    jobs: Sequence[Job], decisions: Mapping[str, Decision], images: Sequence["ImageNode"]
+) -> Iterator[str]:
     yield "digraph jobs {\n  rankdir=LR\n  node [shape=box]"
     for job in jobs:
         style = "" if decisions[job.name].runs else ", style=dashed, fontcolor=gray"
         yield f'  "{job.name}" [label="{_label(job, decisions[job.name])}"{style}]'
     for first, second, is_need in _edges(jobs, decisions):
         yield f'  "{first}" -> "{second}"' + ("" if is_need else " [style=dotted]")
+    for image in images:
+        yield f'  "{image.job_name}" [shape=oval]'
+        yield from (f'  "{image.job_name}" -> "{user}"' for user in image.users)
     yield "}"
