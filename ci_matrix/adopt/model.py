@@ -128,6 +128,7 @@ class CacheUse:
     saves: bool = False
     required: bool = False  # a miss fails the job
     is_watched: bool = False  # later steps may ask whether it was a hit
+    name: str = ""  # starts the names of its variables
     step_positions: list[Position] = field(default_factory=list)  # of the steps added for it
 
 
