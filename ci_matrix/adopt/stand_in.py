@@ -1,0 +1,101 @@
+"""The image that stands in for a Linux runner, so that its jobs never run on the user's machine."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from ci_matrix.adopt import tools
+from ci_matrix.adopt.model import Combination, ImportedConfig, Project, to_text
+from ci_matrix.files import TEMPLATES
+
+_DOCKERFILE = "runner.Dockerfile"
+_LATEST = "24.04"
+# Hosted runners have these too, but they are large: an image gets them only if a job names them.
+_PACKAGES = {
+    r"clang(\+\+)?": "clang libclang-rt-dev",
+    r"clang-format": "clang-format",
+    r"clang-tidy": "clang-tidy",
+    r"gfortran": "gfortran",
+    r"cargo|rustc": "cargo",
+    r"go (build|test|run|vet|install|mod)": "golang-go",
+    r"javac?|gradlew?": "default-jdk-headless",
+    r"mvnw?": "default-jdk-headless maven",
+    r"p?np[mx]|node|yarn": "npm",
+    r"ruby|gem": "ruby-dev",
+    r"git[ -]lfs": "git-lfs",
+    r"7z": "p7zip-full",
+    r"xvfb(-run)?": "xvfb xauth",
+    **{name: name for name in ("patchelf", "pipx", "shellcheck", "sqlite3", "swig", "yamllint")},
+}
+# The versions of GCC and Clang that each release's hosted runner has.
+_COMPILERS = {
+    "22.04": ("9|10|11|12", "13|14|15"),
+    "24.04": ("12|13|14", "16|17|18"),
+}
+
+
+def base_image(text: str) -> str:
+    """The Ubuntu that a runner's labels or image name, or else the latest."""
+    found = re.search(r"ubuntu[\w/:-]*?(?<!\d)(\d\d)\.?(04|10)(?!\d)", text.lower())
+    return f"ubuntu:{'.'.join(found.groups()) if found else _LATEST}"
+
+
+def add_stand_ins(config: ImportedConfig, project: Project) -> None:
+    """Replaces each runner's `image`, so far only a base, with a build on that base."""
+    path = tools.script_path(f"images/{_DOCKERFILE}", project)
+    for name, runner in config.runners.items():
+        base = runner.pop("image", None)
+        users = [
+            combination
+            for job in config.jobs.values()
+            for combination in job.combinations
+            if "image" not in combination.settings and _runner_of(combination) == name
+        ]
+        if not (base and users):
+            continue
+        args = {"BASE": str(base)}
+        packages = sorted(set(_packages(users, str(base).partition(":")[2])))
+        if packages:
+            args["PACKAGES"] = " ".join(packages)
+        runner["image"] = {"dockerfile": path, "args": args}
+        config.files[path] = (TEMPLATES / "import" / _DOCKERFILE).read_text("utf-8")
+
+
+def _runner_of(combination: Combination) -> str:
+    runner = combination.settings.get("runner")
+    return to_text(runner) if isinstance(runner, tuple) else ""
+
+
+def _packages(combinations: Iterable[Combination], release: str) -> Iterator[str]:
+    gcc, clang = _COMPILERS.get(release, _COMPILERS[_LATEST])
+    for text in set(map(_commands, combinations)):
+        for pattern, packages in _PACKAGES.items():
+            if _find(pattern, text) and not _installs(packages, text):
+                yield from packages.split()
+        for version in _find(rf"(?:gcc|g\+\+)-({gcc})", text):
+            yield f"g++-{version}"
+        for version in _find(rf"gfortran-({gcc})", text):
+            yield f"gfortran-{version}"
+        for version in _find(rf"clang(?:\+\+)?-({clang})", text):
+            yield from (f"clang-{version}", f"libclang-rt-{version}-dev")
+        for name in _find(rf"(clang-(?:format|tidy)-(?:{clang}))", text):
+            yield name
+
+
+def _commands(combination: Combination) -> str:
+    texts = list(combination.env.values())
+    for step in combination.steps:
+        if not step.todo:
+            texts += [step.run, *step.env.values()]
+    return re.sub(r"(?m)^\s*#.*", "", "\n".join(map(to_text, texts)))
+
+
+def _find(pattern: str, text: str) -> list[str]:
+    """Matches of the pattern as a whole command, which `./` may start."""
+    return re.findall(rf"(?<![\w.+-])(?:{pattern})(?![\w./+-])", text)
+
+
+def _installs(packages: str, text: str) -> bool:
+    """Whether the job installs that tool itself, at a version of its own."""
+    first = packages.split(maxsplit=1)[0]
+    own = {"cargo": "rust", "golang-go": "go", "default-jdk-headless": "openjdk", "npm": "nodejs"}
+    return f"{tools.INSTALLER} {own.get(first, first)}" in text and "maven" not in packages
