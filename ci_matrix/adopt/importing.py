@@ -14,6 +14,7 @@ from ci_matrix.adopt.model import (
     Importer,
     Project,
 )
+from ci_matrix.adopt.stand_in import add_stand_ins
 from ci_matrix.errors import BadFileError, Problem, UsageError, count_of
 from ci_matrix.files import Folder, refusal
 from ci_matrix.matrix.job import UNTRANSLATED
@@ -50,6 +51,7 @@ def _read(destination: Destination, name: str, importers: Sequence[Importer]) ->
             project = Project(Folder(root), Path(destination.name).parent.as_posix())
             config = importer.read(document, project)
             if config.jobs:
+                add_stand_ins(config, project)
                 return config
             break
     kinds = " or ".join(importer.FILE_KIND for importer in importers)

@@ -75,7 +75,7 @@ def adapt_scripts(combination: Combination, provider_variables: Mapping[str, str
         if replacement and name in mentioned:
             assignments[name] = (f'"{replacement}"',)
     for name, value in dynamic_env.items():
-        assignments[name] = _double_quoted(value)
+        assignments[name] = double_quoted(value)
     if scripts and assignments:
         setup = _set_variables_step(assignments)
         scripts.append(setup)
@@ -133,7 +133,7 @@ def _split_env(env: dict[str, TextParts]) -> tuple[dict[str, TextParts], dict[st
     return static, dynamic
 
 
-def _double_quoted(parts: TextParts) -> TextParts:
+def double_quoted(parts: TextParts) -> TextParts:
     """One shell word, in which only the Variable parts are expanded."""
 
     def escaped(part: TextPart) -> TextPart:
@@ -165,11 +165,11 @@ def _adapt_step(step: Step, job_shell: str) -> None:
         elif step.shell == DEFAULT_SHELL and "|" in to_text(step.run):
             step.run = ("set -o pipefail\n", *step.run)
     if not is_static(step.cwd):
-        step.run = ("cd ", *_double_quoted(step.cwd), "\n", *step.run)
+        step.run = ("cd ", *double_quoted(step.cwd), "\n", *step.run)
         step.cwd = ()
     step.env, dynamic_env = _split_env(step.env)
     for name, value in reversed(dynamic_env.items()):
-        step.run = (f"export {name}=", *_double_quoted(value), "\n", *step.run)
+        step.run = (f"export {name}=", *double_quoted(value), "\n", *step.run)
 
 
 def _run_in_own_shell(step: Step) -> TextParts:

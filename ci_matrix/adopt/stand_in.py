@@ -77,8 +77,7 @@ def _packages(combinations: Iterable[Combination], release: str) -> Iterator[str
             yield f"gfortran-{version}"
         for version in _find(rf"clang(?:\+\+)?-({clang})", text):
             yield from (f"clang-{version}", f"libclang-rt-{version}-dev")
-        for name in _find(rf"(clang-(?:format|tidy)-(?:{clang}))", text):
-            yield name
+        yield from _find(rf"(clang-(?:format|tidy)-(?:{clang}))", text)
 
 
 def _commands(combination: Combination) -> str:

@@ -33,6 +33,8 @@ def translate(
         combination.omit_step(use.position, use.source, f"this cache is left out: {error}")
         return {"cache-hit": ("",)}
     try:
+        if use.system == "Windows":
+            raise UntranslatableError("no cache is handed over on Windows; use `artifacts`")
         keys = caches.split_lines((*use.input("key"), "\n", *use.input("restore-keys")))
     except UntranslatableError:
         if required:

@@ -1,4 +1,4 @@
-"""Translates the actions that install a tool, by the table in setup_actions.yaml, or cache files."""
+"""Translates the actions that cache files, or that install a tool (see setup_actions.yaml)."""
 
 import re
 from pathlib import Path
@@ -20,8 +20,6 @@ def translate(
     use: ActionUse, combination: Combination, config: ImportedConfig
 ) -> dict[str, TextParts] | None:
     """Returns the action's outputs, or None if only GitHub can run it."""
-    if use.system == "Windows":  # our scripts need a POSIX system
-        return None
     if caches.is_cache(use):
         return caches.translate(use, combination, config)
     tool = tools.read_table(_TABLE).get(use.name)
