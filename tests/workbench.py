@@ -127,6 +127,9 @@ class Workbench(Project):
     def containers(self):
         return self.engine.api.containers(all=True, filters=self._ours()) if self.engine else []
 
+    def networks(self):
+        return self.engine.api.networks(filters=self._ours())
+
     def images(self):
         return self.engine.api.images(filters=self._ours())
 

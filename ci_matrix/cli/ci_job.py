@@ -27,10 +27,10 @@ from ci_matrix.providers import registry
 from ci_matrix.providers.provider import FOLDERS, Event, LogFormat
 from ci_matrix.providers.templating import command_line
 from ci_matrix.records import history
+from ci_matrix.records.log import KEPT
 from ci_matrix.records.run import JobRecord, Status
 from ci_matrix.runner.context import RunRequest, Settings
 from ci_matrix.runner.environment import Origin
-from ci_matrix.runner.job_files import KEPT
 from ci_matrix.runner.run import run_alone
 from ci_matrix.text import printable
 from ci_matrix.workspace import artifacts, checkout, disk

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+from ci_matrix.machines.docker.images.platforms import Platform
 from ci_matrix.machines.gpus import Device, GpuPool
 from ci_matrix.matrix.job import Job
 from ci_matrix.records.log import JobLog
@@ -19,6 +20,13 @@ REGISTRY_PASSWORD = "CI_MATRIX_REGISTRY_PASSWORD"
 REGISTRY_LOGIN = (REGISTRY_USERNAME, REGISTRY_PASSWORD)
 
 Output = Callable[[bytes], None]
+
+
+class MachineKind(NamedTuple):
+    """What a job's runner is compared with."""
+
+    system: str  # such as Linux or macOS
+    arch: str  # as Docker names it
 
 
 class SandboxInputs(NamedTuple):
@@ -79,7 +87,7 @@ class Machine(Protocol):
     """A Docker engine, or this machine with no container. Job threads share it for one run."""
 
     uses_containers: bool
-    system: str  # the operating system that jobs' runners are compared with
+    kind: MachineKind
     slots: int  # how many jobs its processors and memory can serve at once
     gpus: GpuPool
 
@@ -92,11 +100,15 @@ class Machine(Protocol):
     def prepare_image(self, job: Job, log: JobLog) -> str | None:
         """Pull or build the job's image, and return its id; None if there is no container."""
 
+    def prepare_service_images(self, job: Job, log: JobLog) -> dict[str, str]:
+        """The same for each of the job's services, by its key."""
+
     def open_sandbox(self, job: Job, inputs: SandboxInputs, log: JobLog) -> Sandbox:
         """A sandbox that is ready for the first step. The caller closes it."""
 
     def close(self) -> None: ...
 
 
-def local_system() -> str:
-    return platform.system().replace("Darwin", "macOS")
+def local_kind() -> MachineKind:
+    system = platform.system().replace("Darwin", "macOS")
+    return MachineKind(system, Platform.parse(platform.machine()).arch)

@@ -59,6 +59,14 @@ def shell_program(job: Job) -> str:
     return shlex.split(job.shell)[0]
 
 
+def has_posix_shell(job: Job) -> bool:
+    return _shell_name(job) in _POSIX_SHELLS
+
+
+def script_suffix(job: Job) -> str:
+    return _SUFFIXES.get(_shell_name(job), "")
+
+
 def start_script(number: int) -> str:
     """The name of the script that runs a step. Steps are counted from 1."""
     return f"start-{number}.sh"
@@ -81,7 +89,7 @@ def may_be_last(job: Job, script: str) -> bool:
 
 def condition_command(job: Job, step: Step) -> list[str]:
     """A condition is shell code even if the steps are Python or PowerShell."""
-    shell = shlex.split(job.shell) if _shell_name(job) in _POSIX_SHELLS else ["sh", "-e"]
+    shell = shlex.split(job.shell) if has_posix_shell(job) else ["sh", "-e"]
     return [*shell, "-c", step.condition]
 
 
@@ -92,7 +100,7 @@ def debug_script(number: int) -> str:
 
 def files_for(job: Job, workspace: str, folder: str) -> dict[str, str]:
     """The text of each file in the scripts folder, by name."""
-    suffix = _SUFFIXES.get(_shell_name(job), "")
+    suffix = script_suffix(job)
     start = f"exec </dev/null 2>&1\necho $$ >{shlex.quote(f'{folder}/{PID_FILE}')}\n"
 
     def set_up(step: Step, on_mistake: str, on_missing_cwd: str) -> str:

@@ -69,11 +69,6 @@ class Runner(Struct, frozen=True, kw_only=True):
     image: str | ImageBuild | None = None  # stands in for the machine in a local run
     at: Location
 
-    @property
-    def system(self) -> str:
-        """macOS or Windows, if it is one of those."""
-        return self.os.label if self.os and self.os is not Os.LINUX else ""
-
 
 class ProviderOptions(Struct, frozen=True, kw_only=True):
     """What the project says about one provider, under `providers`."""

@@ -10,7 +10,7 @@ from ci_matrix.errors import BadFileError, Location, Problem, UsageError, abridg
 from ci_matrix.files import Folder, write_atomically
 from ci_matrix.matrix import lint
 from ci_matrix.matrix.decide import cover_savings
-from ci_matrix.matrix.plan import Plan
+from ci_matrix.matrix.plan import Os, Plan
 from ci_matrix.providers import registry
 from ci_matrix.providers.graph import graphs, left_out_notes
 from ci_matrix.providers.provider import Provider, Rendering
@@ -55,7 +55,7 @@ def _general_notes(plan: Plan) -> Iterator[str]:
     unlisted = [name for name, job in plan.jobs.items() if not job.pipelines]
     if unlisted:
         yield f"no pipeline runs {abridge(unlisted)}"
-    not_linux = {name for name, runner in plan.runners.items() if runner.system}
+    not_linux = {name for name, runner in plan.runners.items() if runner.os not in (None, Os.LINUX)}
     with_image = [name for name, job in plan.jobs.items() if job.image and job.runner in not_linux]
     if with_image:
         yield f"macOS and Windows have no Linux engine for {abridge(with_image)}; set `image: none`"

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,8 @@ from pathlib import Path
 from ci_matrix.masking import Masker
 from ci_matrix.records.run import JobRecord, StepRecord
 from ci_matrix.text import without_escapes
+
+KEPT = "keep"  # the folder of files that are kept from a try
 
 
 class Observer:
@@ -51,9 +53,11 @@ class JobLog:
     def __init__(self, path: Path, job: str, secrets: Sequence[str], observer: Observer) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path = path
+        self.kept = path.with_suffix("") / KEPT
         self.steps: list[StepRecord] = []
         self._file = path.open("wb")
         self._job = job
+        self._secrets = secrets
         self._masker = Masker(secrets)
         self._observer = observer
         self._lock = threading.RLock()
@@ -68,6 +72,14 @@ class JobLog:
         with self._lock:
             self._end_line()
             self._emit(f"ci-matrix: {self.mask(text)}\n".encode(), is_note=True)
+
+    def keep(self, name: str, output: Iterable[bytes]) -> None:
+        """Store another program's output among the kept files."""
+        path, masker = self.kept / name, Masker(self._secrets)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            file.writelines(map(masker.feed, output))
+            file.write(masker.flush())
 
     def progress(self, text: str) -> None:
         self._observer.progress(self._job, self.mask(text))

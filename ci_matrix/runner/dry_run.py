@@ -4,21 +4,27 @@ import os
 import posixpath
 import shlex
 from collections.abc import Iterator
-from pathlib import Path
 
+from msgspec.structs import replace
+
+from ci_matrix.machines import step_scripts
 from ci_matrix.machines.docker.images.recipe import repository
-from ci_matrix.machines.docker.spec import ContainerSpec, GpuAccess
+from ci_matrix.machines.docker.spec import ContainerSpec, GpuAccess, ServiceSpec
 from ci_matrix.machines.gpus import KFD, VISIBLE_DEVICES
+from ci_matrix.machines.machine import local_kind
 from ci_matrix.machines.paths import digest
 from ci_matrix.machines.pool import MachineOptions
 from ci_matrix.matrix.job import Gpu, ImageBuild, Job, Step
-from ci_matrix.runner.environment import Origin, job_variables
+from ci_matrix.matrix.plan import Plan
+from ci_matrix.runner.environment import Origin, job_variables, passed_variables
 from ci_matrix.runner.selected_jobs import SelectedJobs
+from ci_matrix.runner.skipping import obstacle
 from ci_matrix.workspace.globs import Glob, starts
 
 _ENV = "/tmp/ci-matrix.env"
 _PREAMBLE = """\
-# Left out: .git, caches, reports, timeouts, retries, `always` and the CA bundle.
+# Left out: .git, caches, reports, exports, timeouts, retries, health checks, the CA bundle, and
+# what follows a failure.
 # A run tags images by their content.
 set -euo pipefail
 cd {root}
@@ -31,25 +37,42 @@ variables() {{ docker exec "$container" cat {env}; }}"""
 
 
 def script_lines(
-    root: Path, selected: SelectedJobs, origin: Origin, options: MachineOptions
+    plan: Plan, selected: SelectedJobs, origin: Origin, options: MachineOptions
 ) -> Iterator[str]:
     """Secrets are in the script by name only."""
-    yield _PREAMBLE.format(root=shlex.quote(str(root.absolute())), env=_ENV)
+    yield _PREAMBLE.format(root=shlex.quote(str(plan.root.absolute())), env=_ENV)
     prepared: set[str] = set()
+    skipped: set[str] = set()
     for job in selected.jobs.values():
         yield f"\n# {job.name}"
-        if not selected.decisions[job.name].runs:
-            yield f"# skipped: {' '.join(selected.skip_reason(job.name).split())}"
+        reason = _skip_reason(plan, job, selected, skipped, options)
+        if reason:
+            skipped.add(job.name)
+            yield f"# skipped: {' '.join(reason.split())}"
         elif job.image and options.uses_container(job):
-            image = _image_name(job.image)
-            if image not in prepared:
-                prepared.add(image)
-                yield from _prepare_image(job.image, options)
-            spec = ContainerSpec(image, job.docker, _assumed_gpus(job), root)
-            yield from _run_in_container(job, spec, selected, origin)
+            for image in (job.image, *(service.image for service in job.services.values())):
+                if _image_name(image) not in prepared:
+                    prepared.add(_image_name(image))
+                    yield from _prepare_image(image, options)
+            yield from _run_in_container(plan, job, _image_name(job.image), selected, origin)
         else:
             yield f"# no container: `{job.shell}` runs these in a copy of the working tree"
             yield from (f"#   {line}" for step in job.steps for line in step.run.splitlines())
+
+
+def _skip_reason(
+    plan: Plan, job: Job, selected: SelectedJobs, skipped: set[str], options: MachineOptions
+) -> str:
+    decision = selected.decisions[job.name]
+    if not decision.runs:
+        return selected.skip_reason(job.name)
+    for need in decision.needs:
+        if need in skipped:
+            return f"it needs {need} (skipped)"
+    machine = local_kind()
+    if options.uses_container(job):
+        machine = machine._replace(system="Linux")
+    return obstacle(plan, job, machine, options, provider="")
 
 
 def _image_name(image: str | ImageBuild) -> str:
@@ -73,10 +96,18 @@ def _prepare_image(image: str | ImageBuild, options: MachineOptions) -> Iterator
 
 
 def _run_in_container(
-    job: Job, spec: ContainerSpec, selected: SelectedJobs, origin: Origin
+    plan: Plan, job: Job, image: str, selected: SelectedJobs, origin: Origin
 ) -> Iterator[str]:
+    network = f"ci-matrix-by-hand-{digest(plan.root.absolute().as_uri(), job.name)[:8]}"
+    docker_options = job.docker
+    if job.services:
+        docker_options = replace(docker_options, network=network)
+        yield from _start_services(job, network)
+    spec = ContainerSpec(image, docker_options, _assumed_gpus(job), plan.root)
     env = {"CI_MATRIX_ENV": _ENV, **job_variables(job, origin)}
     flags = ["--workdir=/workspace", *(f"--env={name}={value}" for name, value in env.items())]
+    flags += [f"--env-file={path}" for path in job.docker.env_file]
+    flags += [f"--env={name}" for name in passed_variables(plan, job.pass_env)]
     docker_run = "docker run --detach"
     if job.gpu is Gpu.ROCM:  # only the machine that runs the script knows the group's number
         docker_run += f' --group-add="$(stat -c %g {KFD})"'
@@ -90,21 +121,49 @@ def _run_in_container(
         yield f'owner=$(docker exec "$container" stat -c %u:%g {_ENV})'
         yield 'docker exec --user=0 "$container" chown -Rh "$owner" /workspace'
     for step in job.steps:
-        yield _step_command(job, step)
+        yield from _step_commands(job, step)
     for path in starts(map(Glob, job.artifacts)):
         target = f'"$out/{job.name}/"{shlex.quote(posixpath.dirname(path) or ".")}'
         yield f"mkdir -p {target}"
         yield f'docker cp "$container:/workspace/"{shlex.quote(path)} {target}'
     yield 'docker rm --force --volumes "$container"'
+    if job.services:
+        yield 'docker rm --force --volumes "${services[@]}"'
+        yield f"docker network rm {network}"
 
 
-def _step_command(job: Job, step: Step) -> str:
+def _start_services(job: Job, network: str) -> Iterator[str]:
+    yield f"docker network create {network}"
+    yield "services=()"
+    for name, service in job.services.items():
+        spec = ServiceSpec(name, _image_name(service.image), service, network)
+        yield f"service=$(docker run --detach {shlex.join(spec.run_arguments())})"
+        yield 'services+=("$service")'
+        if service.ready:
+            check = f'docker exec "$service" sh -c {shlex.quote(service.ready)}'
+            yield f"for _ in $(seq 300); do {check} && break; sleep 1; done"
+
+
+def _step_commands(job: Job, step: Step) -> Iterator[str]:
+    if step.on_failure:
+        return
     flags = [f"--env={name}" for name in job.secrets]
     flags += [f"--env={name}={value}" for name, value in step.env.items()]
     if step.cwd:
         flags.append(f"--workdir={posixpath.join('/workspace', step.cwd)}")
-    command = shlex.join([*shlex.split(job.shell), "-c", step.run])
-    return f'docker exec --env-file=<(variables) {shlex.join(flags)} "$container" {command}'
+    inside = f'docker exec --env-file=<(variables) {shlex.join(flags)} "$container"'
+    script = ["-c", step.run]
+    if not step_scripts.has_posix_shell(job):  # to Perl, for one, -c means something else
+        script = [f"/tmp/ci-matrix-step{step_scripts.script_suffix(job)}"]
+        write = shlex.join(["sh", "-c", 'printf %s "$1" >"$0"', *script, step.run])
+        yield f'docker exec "$container" {write}'
+    command = f"{inside} {shlex.join([*shlex.split(job.shell), *script])}"
+    if step.allow_failure:
+        command += " || true"
+    if step.condition:
+        condition = shlex.join(step_scripts.condition_command(job, step))
+        command = f"if {inside} {condition}; then {command}; fi"
+    yield command
 
 
 def _assumed_gpus(job: Job) -> GpuAccess:

@@ -16,7 +16,7 @@ from ci_matrix.errors import CheckFailedError, MachineError, abridge, count_of
 from ci_matrix.machines import step_scripts
 from ci_matrix.machines.gpus import Device, NoGpuError
 from ci_matrix.machines.machine import Sandbox, SandboxInputs, Terminal
-from ci_matrix.matrix.job import Job, provider_step_title
+from ci_matrix.matrix.job import Job
 from ci_matrix.records.log import JobLog
 from ci_matrix.records.run import JobRecord, Status, StepRecord, Try
 from ci_matrix.runner import exports, reuse
@@ -28,6 +28,7 @@ from ci_matrix.runner.environment import (
     variables_to_compare,
 )
 from ci_matrix.runner.job_files import JobFiles
+from ci_matrix.runner.skipping import obstacle, steps_left_out
 from ci_matrix.runner.steps import Steps
 from ci_matrix.workspace import artifacts
 
@@ -114,7 +115,7 @@ class Execution:
 
     def _try(self, number: int) -> Try:
         clock = time.monotonic()
-        self._record = replace(self._record, junit=(), coverage=(), kept=None)
+        self._record = replace(self._record, junit=(), coverage=())
         try:
             log = self._run.open_log(self._job, number)
         except OSError as error:
@@ -135,46 +136,28 @@ class Execution:
             steps=tuple(log.steps),
             junit=self._record.junit,
             coverage=self._record.coverage,
-            kept=self._record.kept,
+            kept=log.kept if log.kept.exists() else None,
         )
 
     def _skip_reuse_or_run(self, log: JobLog) -> tuple[Status, str]:
-        mismatch = self._runner_mismatch()
-        if mismatch:
-            return Status.SKIPPED, mismatch
-        if not self._job.steps and not self._provider_runs_steps():
-            return Status.SKIPPED, f"it has no steps but {self._steps_left_out()}"
+        run, kind = self._run, self._machine.kind
+        reason = obstacle(run.plan, self._job, kind, run.settings.machines, run.origin.provider)
+        if reason:
+            return Status.SKIPPED, reason
         if not self._job.steps and not self._job.hands_over:
             return Status.PASSED, _ONLY_PROVIDER_STEPS
         gpus = self._machine.gpus.candidates(self._job, log)
         image_id = self._machine.prepare_image(self._job, log)
         self._record = replace(self._record, image=image_id or "")
-        reused_run = self._reuse(image_id)
+        service_images = self._machine.prepare_service_images(self._job, log)
+        reused_run = self._reuse(image_id and " ".join([image_id, *service_images.values()]))
         if reused_run:
             return Status.CACHED, f"nothing has changed since run {reused_run}"
         with self._sandbox(gpus, log) as sandbox:
             return self._run_in(sandbox, log)
 
-    def _runner_mismatch(self) -> str:
-        """Why this machine cannot stand in for the job's runner, as Linux cannot for macOS."""
-        if self._run.settings.machines.in_ci:  # the provider has already chosen the machine
-            return ""
-        runner = self._run.plan.runners.get(self._job.runner)
-        if runner and runner.system and runner.system != self._machine.system:
-            return f"its runner is {runner.system}, and this machine is {self._machine.system}"
-        return ""
-
     def _provider_runs_steps(self) -> bool:
         return bool(self._job.provider_steps(self._run.origin.provider))
-
-    def _steps_left_out(self) -> str:
-        """Names the steps that only a provider can run, unless that provider started this run."""
-        named = []
-        for provider in self._job.provider_settings:
-            steps = self._job.provider_steps(provider)
-            if steps and provider != self._run.origin.provider:
-                named.append(f"{provider}'s ({', '.join(map(provider_step_title, steps))})")
-        return " and ".join(named)
 
     @cached_property
     def _environment(self) -> JobEnvironment:
@@ -234,7 +217,7 @@ class Execution:
         for name in self._job.secrets:
             if not self._environment.secrets.get(name):
                 yield f"the secret {name} is not set here"
-        left_out = self._steps_left_out()
+        left_out = steps_left_out(self._job, self._run.origin.provider)
         if left_out and not self._run.settings.machines.in_ci:
             yield f"a local run leaves out the provider's own steps: {left_out}"
 
@@ -245,8 +228,8 @@ class Execution:
         log.progress("collecting files")
         junit = self._files.save_reports("junit", self._job.junit, sandbox, log)
         coverage = self._files.save_reports("coverage", self._job.coverage, sandbox, log)
-        kept = self._files.save_kept(sandbox, log)
-        self._record = replace(self._record, junit=junit, coverage=coverage, kept=kept)
+        self._files.save_kept(sandbox, log)
+        self._record = replace(self._record, junit=junit, coverage=coverage)
         self._files.save_caches(sandbox, log)
         if failure:
             terminal = self._run.settings.shell_on_failure

@@ -15,7 +15,6 @@ from ci_matrix.workspace import outputs
 from ci_matrix.workspace.contents import Contents
 
 ARTIFACTS = "artifacts.tar"
-KEPT = "keep"
 
 
 class JobFiles:
@@ -60,16 +59,13 @@ class JobFiles:
             log.note(f"`{setting}` names {pattern}, but the job left nothing there")
         return saved
 
-    def save_kept(self, sandbox: Sandbox, log: JobLog) -> Path | None:
-        """Copy what `keep` matches to a folder beside the try's log. None if that is nothing."""
+    def save_kept(self, sandbox: Sandbox, log: JobLog) -> None:
+        """Copy what `keep` matches to a folder beside the try's log."""
         matches = outputs.Matches(sandbox, self._job.keep, self._run.stop)
-        folder = log.path.with_suffix("") / KEPT
-        for note in outputs.keep_files(matches, folder, Masker(self._run.masked_values)):
+        for note in outputs.keep_files(matches, log.kept, Masker(self._run.masked_values)):
             log.note(note)
-        if not folder.exists():
-            return None
-        log.note(f"what `keep` matched is in {folder}")
-        return folder
+        if log.kept.exists():
+            log.note(f"what `keep` matched is in {log.kept}")
 
     def save_artifacts(self, sandbox: Sandbox, exported: Mapping[str, str]) -> tuple[Path, str]:
         """Returns the archive, which holds the exports too, and its digest."""

@@ -76,7 +76,7 @@ def select_jobs(plan: Plan, selection: Selection, only_failed: bool = False) -> 
         normally = decide(plan, replace(situation, include_disabled=False))
     shown = requested | running
     return SelectedJobs(
-        jobs={name: plan.jobs[name] for name in plan.order if name in shown},
+        jobs={name: plan.local_job(name) for name in plan.order if name in shown},
         decisions=decisions,
         requested=frozenset(requested),
         named=frozenset(named & requested),

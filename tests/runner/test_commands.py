@@ -136,3 +136,31 @@ def test_a_bad_record_is_named_and_stops_no_run(host, change, said):
     with pytest.raises(UsageError, match=said):
         history.load(Path(record).parent)
     assert host.run("--cached").ok().statuses == {"job": "passed"}
+
+
+def test_a_dry_run_gives_another_language_a_file_and_tries_conditions(docker):
+    steps = [
+        "print \"a 'quoted' line\\n\";",
+        {"run": 'print "never\\n"', "if": "false"},
+        {"run": "exit 1", "allow_failure": True},
+        {"run": 'print "never\\n"', "on_failure": True},
+        {"run": 'print "last\\n"', "if": "true"},
+    ]
+    docker.define(job={"shell": "perl", "steps": steps}).commit()
+    script = docker.cli("run", "--dry-run").ok().out
+    printed = subprocess.check_output(["bash", "-c", script], text=True).splitlines()
+    assert printed[:-1] == docker.run().ok().printed() == ["a 'quoted' line", "last"]
+
+
+def test_a_dry_run_skips_what_a_run_would(project):
+    project.matrix("""
+        runners: {mac: {github: macos-15, circleci: none}}
+        matrices:
+          all:
+            jobs:
+              build: {runner: mac, steps: [make]}
+              test: {needs: [build], image: debian, steps: [make test]}
+    """)
+    script = project.cli("run", "--dry-run").ok().out
+    assert "# skipped: its runner is macOS, and this machine is Linux\n" in script
+    assert "# skipped: it needs all-build (skipped)\n" in script and "make" not in script

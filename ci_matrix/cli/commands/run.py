@@ -80,7 +80,7 @@ def command(
     registry = registry_access(plan, push=push)
     machines = MachineOptions(host=host, pull=pull, build=build, registry=registry)
     if dry_run:
-        lines = list(script_lines(plan.root, selected, origin, machines))
+        lines = list(script_lines(plan, selected, origin, machines))
         if as_json:
             print_json({"script": lines})
         else:

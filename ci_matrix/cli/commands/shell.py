@@ -71,4 +71,4 @@ def command(
             observer=DirectDisplay(sys.stderr, stop),
             stop=stop,
         )
-        return open_shell(request, selected, job, UserTerminal())
+        return open_shell(request, selected, selected.jobs[job.name], UserTerminal())

@@ -10,23 +10,30 @@ from docker.errors import APIError
 from ci_matrix.machines.docker.container import remove_container
 from ci_matrix.machines.docker.engine import Engine
 from ci_matrix.machines.docker.images.ledger import TagLedger
+from ci_matrix.machines.docker.services import remove_network
 from ci_matrix.machines.docker.spec import PROJECT_LABEL, RUN_LABEL
 from ci_matrix.machines.paths import project_id
 from ci_matrix.records import history
 
 
 def remove_orphans(root: Path, engine: Engine) -> int:
-    """Remove the containers of runs that are no longer alive, and return how many there were."""
+    """Remove the containers and networks of runs that have died, and count the containers."""
     with engine.translate_errors("list containers"):
         containers = engine.api.containers(all=True, filters=_project_filter(root))
-    removed = 0
-    for container in containers:
-        # A container that the user made from our image inherits the project's label, but no run's.
-        run_id = container["Labels"].get(RUN_LABEL)
-        if run_id is not None and not history.is_running(history.runs_folder(root) / run_id):
-            remove_container(engine, container["Id"])
-            removed += 1
-    return removed
+        networks = engine.api.networks(filters=_project_filter(root))
+    orphans = [container for container in containers if _is_orphan(root, container)]
+    for container in orphans:
+        remove_container(engine, container["Id"])
+    for network in networks:
+        if _is_orphan(root, network):
+            remove_network(engine, network["Id"])
+    return len(orphans)
+
+
+def _is_orphan(root: Path, described: dict[str, Any]) -> bool:
+    # A container that the user made from our image inherits the project's label, but no run's.
+    run_id = described["Labels"].get(RUN_LABEL)
+    return run_id is not None and not history.is_running(history.runs_folder(root) / run_id)
 
 
 def remove_images(root: Path, engine: Engine) -> tuple[int, int]:

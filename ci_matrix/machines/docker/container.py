@@ -1,4 +1,4 @@
-"""A container that does nothing but wait for the commands that we run in it."""
+"""One container: copying files in and out, and running commands in it."""
 
 import os
 import posixpath
@@ -16,7 +16,7 @@ from docker.errors import APIError, NotFound
 from ci_matrix.cancellation import INTERRUPTION, StoppedError
 from ci_matrix.errors import MachineError
 from ci_matrix.machines.docker.engine import Engine
-from ci_matrix.machines.docker.spec import ContainerSpec
+from ci_matrix.machines.docker.spec import ContainerSpec, ServiceSpec
 from ci_matrix.workspace import tars
 from ci_matrix.workspace.tars import Member
 
@@ -33,7 +33,7 @@ class Container:
         self._removed = False
         self._lock = threading.Lock()  # or one thread could create it just after another removed it
 
-    def create(self, spec: ContainerSpec) -> None:
+    def create(self, spec: ContainerSpec | ServiceSpec) -> None:
         with self._lock, self.engine.translate_errors("create the container"):
             if self._removed:
                 raise StoppedError(INTERRUPTION)
@@ -99,9 +99,38 @@ class Container:
         """Run a shell script in the container, and return what it prints."""
         with self.engine.translate_errors("run in the container"):
             process = self.create_exec(["sh", "-c", script, "sh", *arguments], {}, user=user)
-            start = self.engine.request("POST", f"/exec/{process}/start", json={"Tty": False})
-            with closing(start):
-                return b"".join(frames(cast(IO[bytes], start.raw))).decode(errors="replace")
+            return self._output_of(process)
+
+    def run(self, command: Sequence[str]) -> tuple[int, str]:
+        """A command's exit code, and what it printed."""
+        with self.engine.translate_errors("run in the container"):
+            process = self.create_exec(command, {})
+            output = self._output_of(process)
+            return self.exit_code(process), output
+
+    def _output_of(self, process: str) -> str:
+        start = self.engine.request("POST", f"/exec/{process}/start", json={"Tty": False})
+        with closing(start):
+            return b"".join(frames(cast(IO[bytes], start.raw))).decode(errors="replace")
+
+    def logs(self, tail: int | str = "all") -> Iterator[bytes]:
+        """What its main process has printed so far."""
+        with self.engine.translate_errors("read the container's log"):
+            params = {"stdout": 1, "stderr": 1, "tail": tail}
+            response = self.engine.request("GET", f"/containers/{self.name}/logs", params=params)
+            with closing(response):
+                yield from frames(cast(IO[bytes], response.raw))
+
+    def health_check(self) -> list[str]:
+        """The command of its image's HEALTHCHECK, if there is one."""
+        with self.engine.translate_errors("look at the container"):
+            config = self._api.inspect_container(self.name)["Config"]
+        match (config.get("Healthcheck") or {}).get("Test"):
+            case ["CMD", *command]:
+                return command
+            case ["CMD-SHELL", script]:
+                return ["sh", "-c", script]
+        return []
 
     def state(self) -> dict[str, Any]:
         with self.engine.translate_errors("look at the container"):

@@ -5,6 +5,8 @@ from concurrent.futures import wait
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ci_matrix.cancellation import Stop, background
 from ci_matrix.errors import MachineError
 from ci_matrix.machines.docker.cleanup import remove_orphans
@@ -14,9 +16,10 @@ from ci_matrix.machines.docker.gpus import find_gpus
 from ci_matrix.machines.docker.images.builder import Builder
 from ci_matrix.machines.docker.images.store import ImageStore
 from ci_matrix.machines.docker.sandbox import ContainerSandbox
+from ci_matrix.machines.docker.services import Services
 from ci_matrix.machines.docker.spec import JOB_LABEL, ContainerSpec, gpu_access, run_labels
 from ci_matrix.machines.gpus import Device, GpuPool
-from ci_matrix.machines.machine import Sandbox, SandboxInputs, local_system
+from ci_matrix.machines.machine import MachineKind, Sandbox, SandboxInputs
 from ci_matrix.machines.pool import MachineOptions
 from ci_matrix.matrix.job import Job
 from ci_matrix.records.log import JobLog
@@ -30,7 +33,7 @@ class DockerMachine:
     def __init__(
         self, engine: Engine, root: Path, run_id: str, options: MachineOptions, stop: Stop
     ) -> None:
-        self.system = local_system()
+        self.kind = MachineKind("Linux", engine.platform.arch)
         self.slots = min(engine.cpus, engine.memory // MEMORY_PER_JOB)
         # A local engine's GPUs are the host's, so both must lock them by the same name.
         gpu_owner = platform.node() if engine.is_local else engine.id
@@ -53,6 +56,9 @@ class DockerMachine:
 
     def prepare_image(self, job: Job, log: JobLog) -> str:
         return self._image(job, log).id
+
+    def prepare_service_images(self, job: Job, log: JobLog) -> dict[str, str]:
+        return {name: self.images.get(each.image, log).id for name, each in job.services.items()}
 
     def open_sandbox(self, job: Job, inputs: SandboxInputs, log: JobLog) -> Sandbox:
         return retry(lambda: self._open_sandbox_once(job, inputs, log), log, self._stop)
@@ -79,9 +85,15 @@ class DockerMachine:
             keep_groups=engine.is_podman and engine.has_security("rootless"),
         )
         container = Container(engine, job.name, self._labels | {JOB_LABEL: job.name})
-        sandbox = ContainerSandbox(job, container, image, inputs, self._stop)
+        services = Services(engine, job, self._labels, log, self._stop)
+        sandbox = ContainerSandbox(job, container, services, image, inputs, self._stop)
+        options = job.docker
         try:
-            sandbox.open(ContainerSpec(image.id, job.docker, gpus, self._root), self._ca_bundle)
+            if job.services:
+                services.start(self.prepare_service_images(job, log))
+                options = replace(options, network=services.network)
+            sandbox.open(ContainerSpec(image.id, options, gpus, self._root), self._ca_bundle)
+            services.wait_until_ready()
         except BaseException:
             with suppress(MachineError):
                 sandbox.close()

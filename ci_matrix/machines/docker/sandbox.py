@@ -6,7 +6,7 @@ import posixpath
 import re
 import tarfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from ci_matrix.machines.docker.engine import FULL_DISK, Image
 from ci_matrix.machines.docker.images import ca_bundle
 from ci_matrix.machines.docker.launcher import EARLIER_EVENTS, MEMORY_EVENTS, Launcher
 from ci_matrix.machines.docker.process import interact
+from ci_matrix.machines.docker.services import Services
 from ci_matrix.machines.docker.spec import ContainerSpec
 from ci_matrix.machines.machine import LOW_DISK, Output, SandboxInputs, Terminal
 from ci_matrix.matrix.job import Job
@@ -52,16 +53,22 @@ class ContainerSandbox:
     scripts = f"/{step_scripts.FOLDER}"
 
     def __init__(
-        self, job: Job, container: Container, image: Image, inputs: SandboxInputs, stop: Stop
+        self,
+        job: Job,
+        container: Container,
+        services: Services,
+        image: Image,
+        inputs: SandboxInputs,
+        stop: Stop,
     ) -> None:
         self._job = job
         self._container = container
+        self._services = services
         self._image = image
         self._inputs = inputs
         self._stop = stop
-        self._project = (
-            inputs.contents.sources.folder
-        )  # if it is not the workspace, that links to it
+        # If this is not the workspace, the workspace is a link to it.
+        self._project = inputs.contents.sources.folder
         self._launcher: Launcher | None = None
         self._account = Account((0, 0), "/root")
         self._env: dict[str, str] = {}
@@ -191,7 +198,8 @@ class ContainerSandbox:
 
     def close(self) -> None:
         try:
-            self._container.remove()
+            with closing(self._services):
+                self._container.remove()
         finally:
             if self._launcher:
                 self._launcher.close()

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ci_matrix.machines.gpus import KFD, Device, Route
 from ci_matrix.machines.paths import project_id
-from ci_matrix.matrix.job import DockerOptions
+from ci_matrix.matrix.job import DockerOptions, Service
 
 PROJECT_LABEL = "ci-matrix.project"
 RUN_LABEL = "ci-matrix.run"
@@ -84,6 +84,7 @@ class ContainerSpec(Struct, frozen=True):
             "working_dir": "/",
             "healthcheck": {"test": ["NONE"]},
             "host_config": self.host_config(),
+            "platform": self.options.platform or None,
         }
 
     def run_arguments(self, more_flags: Sequence[str]) -> list[str]:
@@ -104,7 +105,13 @@ class ContainerSpec(Struct, frozen=True):
             "SecurityOpt": [self._inline_profile(option) for option in self._security_options()],
             "Binds": self._volumes(),
             "Devices": [_device_mapping(text) for text in (*options.devices, *self.gpus.nodes)],
-            "GroupAdd": list(self.gpus.groups),
+            "GroupAdd": [*options.group_add, *self.gpus.groups],
+            "Privileged": options.privileged,
+            "Tmpfs": dict(text.partition(":")[::2] for text in options.tmpfs),
+            "Ulimits": [
+                {"Name": name, "Soft": soft, "Hard": hard}
+                for name, (soft, hard) in options.ulimits.items()
+            ],
             "DeviceRequests": self.gpus.device_requests(),
         }
         return {key: value for key, value in config.items() if value}
@@ -124,7 +131,11 @@ class ContainerSpec(Struct, frozen=True):
             "security-opt": self._security_options(),
             "volume": self._volumes(),
             "device": (*options.devices, *self.gpus.nodes, *self.gpus.cdi),
-            "group-add": self.gpus.groups,
+            "group-add": (*options.group_add, *self.gpus.groups),
+            "privileged": ["true"] if options.privileged else [],
+            "tmpfs": options.tmpfs,
+            "ulimit": [f"{name}={soft}:{hard}" for name, (soft, hard) in options.ulimits.items()],
+            "platform": [options.platform],
         }
         if self.gpus.nvidia:
             flags["gpus"] = [f'"device={",".join(self.gpus.nvidia)}"']
@@ -155,6 +166,30 @@ class ContainerSpec(Struct, frozen=True):
                 source = str((self.root / Path(source).expanduser()).resolve())
             volumes.append(source + colon + rest)
         return volumes
+
+
+class ServiceSpec(Struct, frozen=True):
+    """A container that runs its image's own program, and that the job reaches by name."""
+
+    name: str
+    image: str
+    service: Service
+    network: str
+
+    def create_arguments(self) -> dict[str, Any]:
+        return {
+            "image": self.image,
+            "command": list(self.service.command) or None,
+            "environment": dict(self.service.env),
+            "host_config": {"NetworkMode": self.network, "ShmSize": DEFAULT_SHM},
+            "networking_config": {"EndpointsConfig": {self.network: {"Aliases": [self.name]}}},
+        }
+
+    def run_arguments(self) -> list[str]:
+        flags = [f"--network={self.network}", f"--network-alias={self.name}"]
+        flags.append(f"--shm-size={DEFAULT_SHM}")
+        flags += [f"--env={name}={value}" for name, value in self.service.env.items()]
+        return [*flags, self.image, *self.service.command]
 
 
 def _device_mapping(text: str) -> dict[str, str]:

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from ci_matrix.cancellation import Stop
 from ci_matrix.machines.gpus import LIST_SCRIPTS, Device, GpuPool, NoGpuError, Route, parse_devices
 from ci_matrix.machines.host.sandbox import HostSandbox, find_sh
-from ci_matrix.machines.machine import Sandbox, SandboxInputs, local_system
+from ci_matrix.machines.machine import Sandbox, SandboxInputs, local_kind
 from ci_matrix.machines.paths import folder_name, host_workspaces, user_folder
 from ci_matrix.matrix.job import Gpu, Job
 from ci_matrix.records.log import JobLog
@@ -18,7 +18,7 @@ class HostMachine:
     uses_containers = False
 
     def __init__(self, root: Path, in_ci: bool, stop: Stop) -> None:
-        self.system = local_system()
+        self.kind = local_kind()
         self.slots = os.cpu_count() or 1
         self.gpus = GpuPool(platform.node(), lambda job, _: find_gpus(job.gpu), stop)
         self._root = root
@@ -33,6 +33,9 @@ class HostMachine:
 
     def prepare_image(self, job: Job, log: JobLog) -> None:
         return None
+
+    def prepare_service_images(self, job: Job, log: JobLog) -> dict[str, str]:
+        return {}
 
     def open_sandbox(self, job: Job, inputs: SandboxInputs, log: JobLog) -> Sandbox:
         sandbox = HostSandbox(job, self._folder_for(job), inputs, self._stop)

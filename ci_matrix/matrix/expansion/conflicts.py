@@ -14,6 +14,11 @@ def job_conflicts(job: Job) -> Iterator[Problem]:
     elif job.services and job.docker.network:
         message = "`services` need a network of the job's own; remove `docker.network`"
         yield Problem(job.origin("services"), message)
+    for mount in job.docker.tmpfs:
+        path = mount.partition(":")[0]
+        if path.strip("/") in ("workspace", "ci-matrix"):
+            message = f"a tmpfs at {path} would hide the job's sources or steps; choose another"
+            yield Problem(job.origin("docker"), message)
     for name in job.exports:
         if name in job.secrets:
             message = f"the secret {name} cannot be exported; list it in the other job's `secrets`"

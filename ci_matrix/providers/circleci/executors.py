@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ci_matrix.matrix.plan import Plan, RunnerTarget
+from ci_matrix.matrix.plan import Os, Plan, RunnerTarget
 from ci_matrix.matrix.reading.document import Table
 from ci_matrix.matrix.reading.provider_grammar import CIRCLECI_MAC_CLASSES, PROVIDERS
 from ci_matrix.providers.circleci.yaml_text import as_yaml
@@ -40,6 +40,6 @@ def executor(plan: Plan, runner: str, quote: Callable[[str], str]) -> str:
 
 def shell(plan: Plan, runner: str) -> str:
     """On macOS, only a login shell has the image's Python and other tools on its PATH."""
-    if plan.runners[runner].system == "macOS":
+    if plan.runners[runner].os is Os.MACOS:
         return "bash --login -eo pipefail"
     return "bash -eo pipefail"

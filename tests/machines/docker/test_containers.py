@@ -3,6 +3,12 @@
 import os
 import subprocess
 
+import pytest
+
+from ci_matrix.machines.docker.spec import ContainerSpec
+from ci_matrix.matrix.job import DockerOptions
+from tests.conftest import BASE_IMAGE
+
 WHO = [
     "id -u; id -un; id -gn",
     "mkdir -p ~/.cache/tool /var/tool/x; touch ~/.cache/other new out/more",
@@ -116,3 +122,35 @@ def test_long_names_with_one_prefix_do_not_collide(docker):
     names = ["n" * 300 + "+1", "n" * 300 + "+2"]
     run = docker.define(**{name: [f"echo {name[-1]}"] for name in names}).run("-j2").ok()
     assert [run.printed(name) for name in names] == [["1"], ["2"]]
+
+
+def test_limits_groups_and_mounts_apply_in_a_run_and_in_its_dry_run(docker):
+    options = {
+        "user": "1234",
+        "ulimits": {"nofile": "777:888", "core": "-1"},
+        "group_add": ["video", "4321"],
+        "tmpfs": ["/scratch:size=1m,mode=1777"],
+        "platform": f"linux/{docker.engine.version()['Arch']}",
+    }
+    probe = "echo $(ulimit -Sn) $(ulimit -Hn) $(ulimit -c) $(id -G) $(stat -fc %T /scratch)"
+    docker.define(job={"docker": options, "steps": [probe]}).commit()
+    expected = "777 888 unlimited 0 44 4321 tmpfs"
+    assert docker.run().ok().printed() == [expected]
+    script = docker.cli("run", "--dry-run").ok().out
+    assert expected in subprocess.check_output(["bash", "-c", script], text=True)
+
+
+@pytest.mark.parametrize("privileged", [False, True])
+def test_the_engine_is_asked_for_privileges_only_if_the_job_says_so(engine, privileged):
+    """It is not started: an engine that is itself in a container may have none to give."""
+    spec = ContainerSpec(BASE_IMAGE, DockerOptions(privileged=privileged))
+    container = engine.api.create_container(**spec.create_arguments())
+    asked = engine.api.inspect_container(container)["HostConfig"]["Privileged"]
+    engine.api.remove_container(container)
+    assert asked == privileged == ("--privileged=true" in spec.flags())
+
+
+@pytest.mark.parametrize("path", ["/workspace", "/ci-matrix/:size=1m"])
+def test_a_tmpfs_may_not_hide_the_sources_or_the_steps(docker, path):
+    checked = docker.define(job={"docker": {"tmpfs": [path]}, "steps": [":"]}).cli("check")
+    assert checked.code == 2 and "would hide" in checked.err
