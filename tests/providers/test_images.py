@@ -155,6 +155,8 @@ def test_a_writer_restores_no_cache_that_another_pipeline_saved(project, monkeyp
         ("password: READ", "password: GITHUB_TOKEN", 1, "needs no naming"),
         ("steps: make", "steps: make, secrets: [write]", 6, "only the step that pushes"),
         ("steps: make", "steps: make, circleci: {context: trunk}", 6, "steps must not see"),
+        ("steps: make", "steps: make, github: {env: {A: '${{ secrets.WRITE }}'}}", 6, "only the"),
+        ("example.org/ci", "circleci", 1, "no registry of its own"),
         ("writers: [main]", "writers: [pr]", 1, "may not write"),
     ],
 )

@@ -39,6 +39,8 @@ def problems(plan: Plan, jobs: Iterable[Job]) -> Iterator[Problem]:
     registry = plan.registry
     if not registry:
         return
+    if registry.repository == "circleci":
+        yield Problem(registry.at, "CircleCI has no registry of its own; name a repository")
     if registry.writers and not can_write(registry) and list(plan.providers) == ["circleci"]:
         yield Problem(
             registry.at,

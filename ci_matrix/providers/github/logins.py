@@ -1,9 +1,11 @@
 """How a workflow logs in to the project's registry, and which of its jobs may write there."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ci_matrix.errors import BadFileError, Problem, abridge
+from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.plan import Plan, Registry
 from ci_matrix.providers.github.limits import bad_secrets
 
@@ -37,16 +39,19 @@ def logins(plan: Plan) -> Logins:
         permissions["packages"] = "read"
         password = _TOKEN
     reader = Logins(permissions, uses_token, password)
-    if registry.trust_branches:
-        settings = {"permissions": permissions | {"packages": "write"}}
-        return reader._replace(write_password=_TOKEN, write_settings=settings)
     if not can_write(registry):
         return reader
+    settings: dict[str, object] = {}
+    if registry.environment:
+        # `deployment: false` would spare the record of a deployment, but act cannot read it.
+        settings["environment"] = registry.environment
+    if registry.trust_branches:
+        settings["permissions"] = permissions | {"packages": "write"}
+        return reader._replace(write_password=_TOKEN, write_settings=settings)
     return reader._replace(
         write_username=registry.write_username or registry.username,
         write_password=f"secrets.{registry.write_password}",
-        # `deployment: false` would spare the record of a deployment, but act cannot read it.
-        write_settings={"environment": registry.environment},
+        write_settings=settings,
     )
 
 
@@ -92,9 +97,19 @@ def _mistakes(plan: Plan, registry: Registry) -> Iterator[Problem]:
             "`trust_branches: true` if the token is to write"
         )
     yield from (Problem(registry.at, message) for message in messages)
-    # Secrets' names ignore case.
     for job in plan.jobs.values():
-        if job.secrets and registry.write_password.upper() in map(str.upper, job.secrets):
+        setting = _setting_with_secret(job, registry.write_password)
+        if setting:
             message = f"only the step that pushes may have {registry.write_password}"
-            yield Problem(job.origin("secrets"), f"{message}; give {job.name} another secret")
+            yield Problem(job.origin(setting), f"{message}; give {job.name} another secret")
             break
+
+
+def _setting_with_secret(job: Job, name: str) -> str:
+    """Secrets' names ignore case."""
+    if name.upper() in map(str.upper, job.secrets):
+        return "secrets"
+    asked = job.provider_settings.get("github")
+    if name and asked and re.search(rf"(?i)secrets\W+{name}\b", str(asked)):
+        return "github"
+    return ""

@@ -27,7 +27,7 @@ matrices:
         github:
           permissions: {id-token: write}
           pre_steps:
-            - uses: aws-actions/configure-aws-credentials@v5
+            - uses: aws-actions/configure-aws-credentials@v5  # better, pin it to a commit
               if: vars.CACHE_ROLE && !github.event.pull_request.head.repo.fork
               with:
                 role-to-assume: ${{ vars.CACHE_ROLE }}
