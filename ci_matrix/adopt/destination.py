@@ -1,8 +1,9 @@
-"""Writes a new matrix file and the files that go with it. Nothing is ever overwritten."""
+"""Writes a matrix file and the files that go with it. Nothing that exists is ever lost."""
 
 import json
 import os
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path, PurePosixPath
@@ -11,9 +12,10 @@ from urllib.request import url2pathname
 
 from ci_matrix import git
 from ci_matrix.adopt import yaml_writer
+from ci_matrix.adopt.outlook import Outlook
 from ci_matrix.errors import BadFileError, Problem, UsageError
-from ci_matrix.files import Folder, TextFile
-from ci_matrix.matrix.load import MATRIX_FILES, resolve
+from ci_matrix.files import Files, Folder, TextFile, write_atomically
+from ci_matrix.matrix.load import MATRIX_FILES, find_matrix, resolve
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.reading.schema import json_schema
 
@@ -32,36 +34,44 @@ class Written:
     plan: Plan
     notes: list[str] = field(default_factory=list)
     todos: list[Problem] = field(default_factory=list)
+    outlooks: dict[str, Outlook] = field(default_factory=dict)  # of each imported job
 
 
 @dataclass(frozen=True)
 class _Draft:
-    """Files in memory, so that a matrix can be loaded before it is written."""
+    """A matrix in memory, so that it can be loaded before it is written."""
 
-    texts: Mapping[str, str]
+    name: str
+    file: TextFile
+    others: Files | None  # the files that it may import
 
     def exists(self, name: str) -> bool:
-        return name in self.texts
+        return name == self.name or bool(self.others and self.others.exists(name))
 
     def read(self, name: str, lenient: bool = False) -> TextFile:
-        return TextFile(self.texts[name])
+        if self.others and name != self.name:
+            return self.others.read(name, lenient)
+        return self.file
 
 
 class Destination:
-    """Where a new matrix goes: `file`, or else the default path. It must not exist yet."""
+    """Where a matrix goes: `file`, or else the default path. It must exist only with `add`."""
 
     schema_line = f"# yaml-language-server: $schema={SCHEMA_FILE}"
 
-    def __init__(self, start: Path, file: Path | None) -> None:
-        self.root = start.resolve()
+    def __init__(self, start: Path, file: Path | None, add: bool = False) -> None:
+        self.start = self.root = start.resolve()
         self.name = MATRIX_FILES[0]
-        if file:
+        self.adds = add
+        if add:
+            self.root, self.name = find_matrix(start, file)
+        elif file:
             self.name = Path(os.path.relpath(self.root / file, self.root)).as_posix()
-        self._folder = Folder(self.root)
+        self.folder = Folder(self.root)
         # A matrix under any of the default names would clash with a new default one.
         for name in [self.name] if file else MATRIX_FILES:
-            if self._folder.exists(name):
-                advice = "move it away, or name another file with --file"
+            if self.folder.exists(name) and not add:
+                advice = "move it away, name another file with --file, or use `import --add`"
                 raise UsageError(f"{name} exists already, and is never overwritten; {advice}")
         self._install = _install_requirement(self.root)
 
@@ -73,28 +83,52 @@ class Destination:
             line = yaml_writer.dump({"install": self._install}).rstrip()
         return f"version: 1\n{line}  # what pip installs in CI"
 
-    def write(self, matrix: str, extra_files: Mapping[str, str] | None = None) -> Written:
-        """Writes the matrix if it loads, with its schema and any `extra_files` that are missing."""
+    def load(self, matrix: TextFile) -> Plan:
+        """The plan that the matrix would give."""
         try:
-            plan = resolve(_Draft({self.name: matrix}), self.root, self.name)
+            draft = _Draft(self.name, matrix, self.folder if self.adds else None)
+            return resolve(draft, self.root, self.name)
         except BadFileError as error:
             found = "\n".join(f"  {problem.message}" for problem in error.problems[:5])
             advice = "simplify the part that this names, and try again"
             raise UsageError(f"the new matrix would not load; {advice}:\n{found}") from None
-        schema = PurePosixPath(self.name).with_name(SCHEMA_FILE).as_posix()
-        texts = {self.name: matrix, **(extra_files or {})}
-        texts[schema] = json.dumps(json_schema(), indent=2) + "\n"
-        kept = [name for name in texts if self._folder.exists(name)]
-        paths = {name: self._folder.path(name) for name in texts if name not in kept}
-        for path in paths.values():
-            path.parent.mkdir(parents=True, exist_ok=True)
-        for name, path in paths.items():
-            with path.open("xb") as file:
-                file.write(texts[name].encode())
-        notes = [f"{name} is there already, and is kept" for name in kept]
-        if not self._install:
+
+    def write(self, matrix: TextFile, plan: Plan, extra_files: Mapping[str, str]) -> Written:
+        """Writes the matrix, its schema and the `extra_files` that are missing: all, or none."""
+        texts = dict(extra_files)
+        if not self.adds:
+            schema = PurePosixPath(self.name).with_name(SCHEMA_FILE).as_posix()
+            texts[schema] = json.dumps(json_schema(), indent=2) + "\n"
+        new = {name: text for name, text in texts.items() if not self.folder.exists(name)}
+        try:
+            with ExitStack() as undo:
+                for name, text in new.items():
+                    _create(self.folder.path(name), text.encode(), undo)
+                if self.adds:
+                    write_atomically(self.folder.path(self.name), matrix.to_bytes())
+                else:
+                    _create(self.folder.path(self.name), matrix.to_bytes(), undo)
+                undo.pop_all()
+        except OSError as error:
+            place = error.filename or self.name
+            raise UsageError(f"cannot write {place}: {error.strerror}; nothing changed") from None
+
+        notes = []
+        if not self.adds:
+            notes = [f"{name} is there already, and is kept" for name in texts if name not in new]
+        if not (self._install or self.adds):
             notes.append(_NO_INSTALL)
-        return Written(files=list(paths), plan=plan, notes=notes)
+        return Written(files=[self.name, *new], plan=plan, notes=notes)
+
+
+def _create(path: Path, data: bytes, undo: ExitStack) -> None:
+    for folder in reversed(path.parents):
+        if not folder.is_dir():
+            folder.mkdir()
+            undo.callback(folder.rmdir)
+    with path.open("xb") as file:
+        undo.callback(path.unlink)
+        file.write(data)
 
 
 def _install_requirement(root: Path) -> str:

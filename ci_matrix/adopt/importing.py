@@ -1,10 +1,14 @@
-"""`import`: reads a CI file with its provider's importer, and writes it as a matrix file."""
+"""`import`: reads CI files with their providers' importers, and writes them as a matrix file."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from ci_matrix.adopt import yaml_writer
+from ci_matrix.adopt import merging, search, yaml_writer
 from ci_matrix.adopt.destination import Destination, Written
+from ci_matrix.adopt.existing import ExistingMatrix
+from ci_matrix.adopt.folding.grid import Facts
 from ci_matrix.adopt.folding.matrices import Matrices
 from ci_matrix.adopt.model import (
     LAST_POSITION,
@@ -14,48 +18,173 @@ from ci_matrix.adopt.model import (
     Importer,
     Project,
 )
+from ci_matrix.adopt.outlook import outlooks
 from ci_matrix.adopt.stand_in import add_stand_ins
 from ci_matrix.errors import BadFileError, Problem, UsageError, count_of
-from ci_matrix.files import Folder, refusal
+from ci_matrix.files import Folder, TextFile, refusal
 from ci_matrix.matrix.job import UNTRANSLATED
 from ci_matrix.matrix.reading.document import Table, Text, read_document
+from ci_matrix.matrix.reading.provider_grammar import PROVIDERS
 
 
-def import_file(file: Path, destination: Destination, importers: Sequence[Importer]) -> Written:
-    """Translates the file with the first importer that recognises it."""
-    name = file.as_posix()
-    config = _read(destination, name, importers)
-    for job in config.jobs.values():
+def import_files(
+    files: Sequence[Path], destination: Destination, importers: Sequence[Importer]
+) -> Written:
+    """With no files, imports those that build and test."""
+    existing = ExistingMatrix(destination) if destination.adds else None
+    sources = _Sources(destination, importers, existing)
+    by_file = sources.read_named(files) if files else sources.search()
+    for job in (job for config in by_file.values() for job in config.jobs.values()):
         _note_steps_that_never_run(job)
         _fail_empty_combinations(job)
-    body = _body(config)
-    written = destination.write(f"{_header(name, config, destination)}\n\n{body}", config.files)
 
-    combinations = [one for job in config.jobs.values() for one in job.combinations]
-    written.todos += sorted({*config.todos, *_step_todos(combinations)})
-    written.notes += [*_notes(combinations), *config.notes]
+    body = _Body(existing, sources.project)
+    body.add(by_file)
+    comment = _comment(list(by_file), body.todos)
+    if existing:
+        matrix = existing.file._replace(text=existing.extended(body.sections, comment))
+    else:
+        header = "\n".join([destination.schema_line, comment, destination.first_keys])
+        matrix = TextFile(f"{header}\n\n{body.text()}")
+    plan = destination.load(matrix)
+    if existing:
+        existing.check_unchanged(plan)
+
+    written = destination.write(matrix, plan, body.files)
+    written.todos += sorted({*body.todos, *_step_todos(body.combinations.values())})
+    written.notes += [*sources.notes, *body.notes, *(existing.notes() if existing else ())]
+    failures = {name: _failure(combination) for name, combination in body.combinations.items()}
+    failing = sum(map(bool, failures.values()))
+    if failing:
+        size = count_of(failing, "job")
+        written.notes.append(f'{size} will fail at a step named "{UNTRANSLATED}"')
+    written.outlooks = outlooks(plan, failures)
     return written
 
 
-def _read(destination: Destination, name: str, importers: Sequence[Importer]) -> ImportedConfig:
-    root = destination.root
-    if not (root / name).is_file():
-        examples = " or ".join(importer.USUAL_PATH for importer in importers)
-        raise UsageError(f"there is no file {name}; name one like {examples}")
-    problems: list[Problem] = []
-    document = read_document(Folder(root, trusted=name), name, problems)
-    if problems:
-        raise BadFileError(problems)
-    for importer in importers:
-        if isinstance(document, Table) and importer.recognises(document):
-            project = Project(Folder(root), Path(destination.name).parent.as_posix())
-            config = importer.read(document, project)
-            if config.jobs:
-                add_stand_ins(config, project)
-                return config
-            break
-    kinds = " or ".join(importer.FILE_KIND for importer in importers)
-    raise refusal(name, f"this has no `jobs`; name {kinds}")
+class _Sources:
+    """Reads CI files, each with the first importer that recognises it."""
+
+    def __init__(
+        self,
+        destination: Destination,
+        importers: Sequence[Importer],
+        existing: ExistingMatrix | None,
+    ) -> None:
+        self.project = Project(destination.folder, Path(destination.name).parent.as_posix())
+        self.notes: list[str] = []
+        self._destination = destination
+        self._importers = importers
+        self._existing = existing
+        self._examples = " or ".join(importer.USUAL_PATH for importer in importers)
+
+    def read_named(self, files: Sequence[Path]) -> dict[str, ImportedConfig]:
+        root = self._destination.root
+        configs = {}
+        for file in files:
+            path = self._destination.start / file
+            if not path.is_file():
+                raise UsageError(f"there is no file {file}; name one like {self._examples}")
+            name = Path(os.path.relpath(path, root)).as_posix()
+            if self._existing and self._existing.has_imported(name):
+                advice = "to import it again, remove its matrices and the comment that names it"
+                raise UsageError(f"{self._destination.name} has {name} already; {advice}")
+            config = self._read(Folder(root, trusted=name), name)
+            if not config:
+                kinds = " or ".join(importer.FILE_KIND for importer in self._importers)
+                raise refusal(name, f"this has no `jobs`; name {kinds}")
+            configs[name] = config
+        return configs
+
+    def search(self) -> dict[str, ImportedConfig]:
+        folder = self._destination.folder
+        configs = {}
+        for name in search.candidates(self._destination.root, self._importers):
+            is_imported = self._existing and self._existing.has_imported(name)
+            if is_imported or search.is_generated(folder.read(name, lenient=True).text):
+                continue
+            config = self._read(folder, name)
+            reason = search.reason_to_pass_over(config) if config else "it has no jobs"
+            if config and not reason:
+                configs[name] = config
+            else:
+                self.notes.append(f"{name} is not imported: {reason}")
+        if not configs:
+            message = f"found no {'further ' if self._existing else ''}CI file that builds or tests"
+            lines = [f"{message}; name one like {self._examples}", *self.notes]
+            raise UsageError("\n  ".join(lines))
+        return configs
+
+    def _read(self, folder: Folder, name: str) -> ImportedConfig | None:
+        problems: list[Problem] = []
+        document = read_document(folder, name, problems)
+        if problems:
+            raise BadFileError(problems)
+        for importer in self._importers:
+            if isinstance(document, Table) and importer.recognises(document):
+                config = importer.read(document, self.project)
+                return config if config.jobs else None
+        return None
+
+
+class _Body:
+    """The matrix file's sections, and all else that the imported files bring."""
+
+    def __init__(self, existing: ExistingMatrix | None, project: Project) -> None:
+        self.sections: dict[str, Any] = {}
+        self.combinations: dict[str, Combination] = {}  # by the name of the job that each became
+        self.files: dict[str, str] = {}
+        self.todos: list[Problem] = []
+        self.notes: list[str] = []
+        self._existing = existing
+        self._project = project
+
+    def add(self, by_file: dict[str, ImportedConfig]) -> None:
+        existing = self._existing
+        names = existing.names() if existing else merging.Names()
+        taken = set(names.jobs)
+        configs = merging.merge(by_file, names)
+        self.sections = {
+            "providers": {config.provider: config.options for config in configs},
+            "pipelines": names.pipelines,
+            "runners": names.runners,
+            "values": existing.facts() if existing else Facts(),
+            "matrices": yaml_writer.Spaced(),
+        }
+        providers = existing.plan.providers if existing else self.sections["providers"]
+        for config in configs:
+            add_stand_ins(config, self._project)
+            if existing:
+                existing.prepare(config)
+            if existing or len(providers) > 1:
+                _keep_to_own_provider(config, providers)
+            merging.rename_runners(config, names.runners)
+            self._fold(config, taken)
+
+    def _fold(self, config: ImportedConfig, taken: set[str]) -> None:
+        matrices = Matrices(config, self.sections["values"], taken, bool(self._existing))
+        self.sections["matrices"] |= matrices.by_name
+        for job in config.jobs.values():
+            self.combinations.update(zip(matrices.job_names[job.id], job.combinations, strict=True))
+        taken.update(map(str.lower, [*matrices.by_name, *self.combinations]))
+        self.files |= config.files
+        self.todos += config.todos
+        self.notes += config.notes
+
+    def text(self) -> str:
+        sections = self.sections.items()
+        return "\n".join(yaml_writer.dump({key: part}) for key, part in sections if part)
+
+
+def _keep_to_own_provider(config: ImportedConfig, providers: Iterable[str]) -> None:
+    """Gives every job a runner that the file's other providers do not have."""
+    default = PROVIDERS[config.provider].default_runner
+    for combination in config.combinations():
+        if not combination.runner:
+            target = list(default) if isinstance(default, tuple) else default
+            merging.set_runner(combination, config.add_runner(config.provider, target))
+    for runner in config.runners.values():
+        runner |= {other: "none" for other in providers if other != config.provider}
 
 
 def _note_steps_that_never_run(job: ImportedJob) -> None:
@@ -75,31 +204,22 @@ def _fail_empty_combinations(job: ImportedJob) -> None:
             combination.add_failing_step(Text.of("", job.at), message, LAST_POSITION)
 
 
-def _header(name: str, config: ImportedConfig, destination: Destination) -> str:
+def _comment(files: list[str], todos: list[Problem]) -> str:
     intro = (
-        f"Imported from {name}, whose lines each TODO cites. Where leaving something out could "
-        f'hide a failure, a step named "{UNTRANSLATED}" fails the job until you replace it.'
+        f"Imported from {', '.join(files)}, whose lines each TODO cites. Where leaving something "
+        f'out could hide a failure, a step named "{UNTRANSLATED}" fails the job until you replace '
+        "it."
     )
     paragraphs = [yaml_writer.wrap_comment(intro, hanging_indent="")]
-    for todo in sorted(set(config.todos)):
-        paragraphs.append(yaml_writer.wrap_comment(f"TODO (line {todo.at.line}): {todo.message}"))
-    comments = yaml_writer.comment_lines("\n".join(paragraphs))
-    return "\n".join([destination.schema_line, *comments, destination.first_keys])
+    for todo in sorted(set(todos)):
+        place = (
+            f"line {todo.at.line}" if files == [todo.at.file] else f"{todo.at.file}:{todo.at.line}"
+        )
+        paragraphs.append(yaml_writer.wrap_comment(f"TODO ({place}): {todo.message}"))
+    return "\n".join(yaml_writer.comment_lines("\n".join(paragraphs)))
 
 
-def _body(config: ImportedConfig) -> str:
-    matrices = Matrices(config)
-    sections = {
-        "providers": {config.provider: config.options},
-        "pipelines": config.pipelines,
-        "runners": config.runners,
-        "values": matrices.facts,
-        "matrices": yaml_writer.Spaced(matrices.by_name),
-    }
-    return "\n".join(yaml_writer.dump({key: part}) for key, part in sections.items() if part)
-
-
-def _step_todos(combinations: list[Combination]) -> Iterator[Problem]:
+def _step_todos(combinations: Iterable[Combination]) -> Iterator[Problem]:
     for combination in combinations:
         for step in combination.steps:
             if step.todo and step.fails_job:
@@ -108,13 +228,8 @@ def _step_todos(combinations: list[Combination]) -> Iterator[Problem]:
                 yield step.todo
 
 
-def _notes(combinations: list[Combination]) -> Iterator[str]:
-    failing = sum(any(step.fails_job for step in one.steps) for one in combinations)
-    if failing:
-        yield f'{count_of(failing, "job")} will fail at a step named "{UNTRANSLATED}"'
-    without_image = sum("image" not in one.settings for one in combinations)
-    if without_image:
-        yield (
-            f"`ci-matrix run` would run {count_of(without_image, 'job')} directly on this machine, "
-            "skipping any for another system; set `image` to run them in Docker"
-        )
+def _failure(combination: Combination) -> str:
+    """The TODO at which the job fails, or ""."""
+    failing = [step for step in combination.steps if step.fails_job]
+    first = min(failing, key=lambda step: step.position, default=None)
+    return first.todo.message if first and first.todo else ""

@@ -150,6 +150,12 @@ class Combination:
     unstable: bool = False
     skipped_steps: dict[Position, Node] = field(default_factory=dict)  # their condition is false
 
+    @property
+    def runner(self) -> str:
+        """The name of its runner, or "" for the provider's default."""
+        name = self.settings.get("runner")
+        return to_text(name) if isinstance(name, tuple) else ""
+
     def extend_setting(self, setting: str, more: Sequence[TextParts]) -> None:
         """Adds to a list, leaving out the items that it has."""
         existing = self.settings.get(setting)
@@ -208,6 +214,9 @@ class ImportedConfig:
     todos: list[Problem] = field(default_factory=list)  # about the file as a whole
     notes: list[str] = field(default_factory=list)  # advice to print after the import
 
+    def combinations(self) -> list[Combination]:
+        return [one for job in self.jobs.values() for one in job.combinations]
+
     def add_pipeline(self, preferred_name: str, pipeline: dict[str, object]) -> str:
         """Returns the pipeline's name. Equal pipelines share one."""
         return _add_named(self.pipelines, preferred_name, pipeline)
@@ -243,6 +252,7 @@ class Importer(Protocol):
 
     FILE_KIND: str  # for messages, with its article: "a Foo pipeline"
     USUAL_PATH: str  # for messages: where projects usually keep such a file
+    USUAL_FILES: tuple[str, ...]  # globs for every file that the provider reads
 
     def recognises(self, document: Table) -> bool:
         """Whether the document is this provider's. The first importer that says so reads it."""

@@ -46,9 +46,8 @@ def add_stand_ins(config: ImportedConfig, project: Project) -> None:
         base = runner.pop("image", None)
         users = [
             combination
-            for job in config.jobs.values()
-            for combination in job.combinations
-            if "image" not in combination.settings and _runner_of(combination) == name
+            for combination in config.combinations()
+            if "image" not in combination.settings and combination.runner == name
         ]
         if not (base and users):
             continue
@@ -58,11 +57,6 @@ def add_stand_ins(config: ImportedConfig, project: Project) -> None:
             args["PACKAGES"] = " ".join(packages)
         runner["image"] = {"dockerfile": path, "args": args}
         config.files[path] = (TEMPLATES / "import" / _DOCKERFILE).read_text("utf-8")
-
-
-def _runner_of(combination: Combination) -> str:
-    runner = combination.settings.get("runner")
-    return to_text(runner) if isinstance(runner, tuple) else ""
 
 
 def _packages(combinations: Iterable[Combination], release: str) -> Iterator[str]:

@@ -13,7 +13,7 @@ from ci_matrix import git
 from ci_matrix.adopt.destination import Destination, Written
 from ci_matrix.adopt.python_project import PythonProject, read_python_project
 from ci_matrix.errors import UsageError
-from ci_matrix.files import TEMPLATES, decode_text
+from ci_matrix.files import TEMPLATES, TextFile, decode_text
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")  # in the order that make tries them
 _GPU_SUFFIXES = {"cuda": (".cu",), "rocm": (".hip", ".hip.cpp")}
@@ -70,7 +70,8 @@ def write_starter(destination: Destination) -> Written:
         f"configs/images/{accel}.Dockerfile": render("Dockerfile.j2", accel=accel)
         for accel in project.accelerators
     }
-    written = destination.write(render(f"{project.kind}.yaml.j2"), dockerfiles)
+    matrix = TextFile(render(f"{project.kind}.yaml.j2"))
+    written = destination.write(matrix, destination.load(matrix), dockerfiles)
     if project.kind == "make" and not project.make_test:
         written.notes.append("the Makefile has no `test` or `check` target, so nothing is tested")
     if project.gpus:

@@ -34,6 +34,9 @@ add_path() { set_variable PATH "$1:$PATH"; }
 
 words() { printf '%s\n' "$*" | tr '][",' '    '; }
 
+# Shows a command's output only if it fails.
+quietly() { "$@" >"$tools/log" 2>&1 || { tail -n 30 "$tools/log" && return 1; }; }
+
 as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
@@ -97,7 +100,7 @@ create() {
   prefix=$tools/${1%% *}-$(echo "$*" | cksum | cut -d ' ' -f 1)
   [ -d "$prefix/conda-meta" ] && return
   echo "installing $*"
-  "$micromamba" create --quiet --yes --root-prefix "$tools/cache" --prefix "$prefix" \
+  quietly "$micromamba" create --yes --root-prefix "$tools/cache" --prefix "$prefix" \
     --override-channels --channel conda-forge "$@"
 }
 
@@ -137,8 +140,8 @@ install_go() {
   install_package go "${1-}"
   add_path "$HOME/go/bin"
   set_variable GOTOOLCHAIN local
-  # conda-forge's Go would otherwise call a compiler of conda's.
-  printf '%s\n' '' CC=gcc CXX=g++ >>"$(go env GOROOT)/go.env"
+  # conda-forge's Go would otherwise leave cgo off.
+  printf '%s\n' '' CGO_ENABLED=1 CC=gcc CXX=g++ >>"$(go env GOROOT)/go.env"
   go version
 }
 
@@ -289,7 +292,7 @@ install_environment() {
   set_variable MAMBA_ROOT_PREFIX "$prefix"
   if [ "$name" = base ]; then action=install; else action=create; fi
   if [ "$name" ]; then
-    "$micromamba" $action --quiet --name "$name" ${file:+--file "$file"} $(echo "$specs" | xargs) ||
+    quietly "$micromamba" $action --name "$name" ${file:+--file "$file"} $(echo "$specs" | xargs) ||
       fail "cannot create the environment $name"
   fi
   # bash reads $BASH_ENV after the profile, so no file in the home folder has to change.

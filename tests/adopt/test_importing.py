@@ -1,7 +1,7 @@
 import pytest
 
 from ci_matrix.adopt.destination import Destination
-from ci_matrix.adopt.importing import import_file
+from ci_matrix.adopt.importing import import_files
 from ci_matrix.adopt.model import Combination, ImportedConfig, ImportedJob, Step
 from ci_matrix.errors import BadFileError
 from ci_matrix.providers import registry
@@ -27,7 +27,7 @@ class ScriptImporter:
 def import_text(project, text):
     project.write("ci.yml", text)
     importers = [registry.get("github").importer(), ScriptImporter()]
-    return import_file(project.root / "ci.yml", Destination(project.root, None), importers)
+    return import_files([project.root / "ci.yml"], Destination(project.root, None), importers)
 
 
 def test_a_new_importer_needs_only_the_protocol(project):

@@ -1,7 +1,7 @@
 """Makes one matrix for each imported job, and rewrites `needs` in terms of the new job names."""
 
 import fnmatch
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from ci_matrix.adopt.folding.config_names import config_names
@@ -13,15 +13,21 @@ from ci_matrix.errors import BadFileError, Problem
 
 
 class Matrices:
-    """The file's `matrices` section (`by_name`), and its `values` section (`facts`)."""
+    """The file's `matrices` section (`by_name`), and its `values` section (`facts`).
 
-    def __init__(self, config: ImportedConfig) -> None:
-        self.facts = Facts()
+    `facts` is added to, and `taken` has the keys and names, in lower case, that are in use.
+    """
+
+    def __init__(
+        self, config: ImportedConfig, facts: Facts, taken: Iterable[str], list_pipelines: bool
+    ) -> None:
+        self.facts = facts
+        self._list_pipelines = list_pipelines  # even for a job that is in all of them
         self.by_name: dict[str, object] = {}
         self._config = config
         self._keys: dict[str, str] = {}  # by job id: the key of its matrix, and of its job there
-        self._job_names: dict[str, list[str]] = {}  # by job id: each combination's full name
-        self._taken: set[str] = set()  # all of those keys and names, in lower case
+        self.job_names: dict[str, list[str]] = {}  # by job id: each combination's full name
+        self._taken = set(taken)  # all of those keys and names, in lower case
 
         jobs = config.jobs.values()
         grids = {job.id: Grid(job, self.facts) for job in jobs}
@@ -43,7 +49,7 @@ class Matrices:
                 break
             rejected.add(key.lower())
         self._keys[job.id] = key
-        self._job_names[job.id] = names
+        self.job_names[job.id] = names
         self._taken.update(map(str.lower, (key, *names)))
         return template
 
@@ -79,7 +85,7 @@ class Matrices:
         for setting, targets in links.items():
             if targets:
                 settings[setting] = [(pattern,) for pattern in self._job_patterns(targets)]
-        if combination.pipelines != list(self._config.pipelines):
+        if self._list_pipelines or combination.pipelines != list(self._config.pipelines):
             settings["pipelines"] = [(name,) for name in combination.pipelines]
         if combination.unstable:
             settings["unstable"] = ("true",)
@@ -89,7 +95,7 @@ class Matrices:
     def _job_patterns(self, targets: list[tuple[str, int]]) -> Iterator[str]:
         """The jobs' names, or a glob if it matches just those: it will cover new axis values."""
         for job_id in dict.fromkeys(job_id for job_id, _ in targets):
-            names = [self._job_names[job_id][index] for other, index in targets if other == job_id]
+            names = [self.job_names[job_id][index] for other, index in targets if other == job_id]
             glob = f"*-{self._keys[job_id]}"
             matched = set(fnmatch.filter(self._taken, glob.lower()))
             if len(names) > 1 and matched == set(map(str.lower, names)):

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from ci_matrix.adopt.destination import Destination
-from ci_matrix.adopt.importing import import_file
+from ci_matrix.adopt.importing import import_files
 from ci_matrix.cli.display.new_matrix import show_new_matrix
 from ci_matrix.cli.options import project_location, project_options
 from ci_matrix.providers import registry
@@ -11,18 +11,22 @@ from ci_matrix.providers import registry
 
 @click.command("import")
 @project_options
-@click.argument("source", metavar="FILE", type=click.Path(path_type=Path))
-def command(source: Path) -> None:
-    """Turn a provider's hand-written CI file into a matrix.
+@click.argument("sources", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
+@click.option("--add", is_flag=True, help="Add to the matrix that exists.")
+def command(sources: tuple[Path, ...], add: bool) -> None:
+    """Turn a provider's hand-written CI files into a matrix.
 
-    Writes configs/matrix.yaml (or the file that --file names), with a matrix for each job. What
-    cannot be translated is listed, and marked with TODO. Overwrites nothing.
+    With no FILE, takes those that build and test. Writes configs/matrix.yaml (or the file that
+    --file names), with a matrix for each job, and says where each job can run. What cannot be
+    translated is listed, and marked with TODO. Overwrites nothing.
 
     \b
     Examples:
-      ci-matrix import .github/workflows/ci.yml
+      ci-matrix import
+      ci-matrix import .github/workflows/ci.yml .github/workflows/lint.yml
+      ci-matrix import --add .github/workflows/nightly.yml
       ci-matrix import .github/workflows/docs.yml --file configs/docs.yaml
     """
-    destination = Destination(*project_location())
+    destination = Destination(*project_location(), add=add)
     importers = [provider.importer() for provider in registry.all_providers()]
-    show_new_matrix(import_file(source, destination, list(filter(None, importers))))
+    show_new_matrix(import_files(sources, destination, list(filter(None, importers))))

@@ -1,11 +1,19 @@
 """What `init` and `import` print."""
 
+import textwrap
+from collections import Counter, defaultdict
+
 import click
 
 from ci_matrix.adopt.destination import Written
-from ci_matrix.cli.display.output import note, warn
-from ci_matrix.errors import count_of
+from ci_matrix.adopt.outlook import Place
+from ci_matrix.cli.display.output import note, paint, warn
+from ci_matrix.errors import abridge, count_of
 from ci_matrix.providers.templating import command_line
+
+_COLOURS = {Place.LOCAL: "green", Place.PROVIDER: "cyan", Place.NOWHERE: "yellow"}
+_MOST_REASONS = 6
+_MOST_NAMES = 3
 
 
 def show_new_matrix(written: Written) -> None:
@@ -13,8 +21,40 @@ def show_new_matrix(written: Written) -> None:
         click.echo(f"wrote {name}")
     warn(written.todos)
     note(written.notes)
-    size = count_of(len(written.plan.jobs), "job")
+    size = count_of(len(written.outlooks or written.plan.jobs), "job")
     if written.todos:
         size += f" and {count_of(len(written.todos), 'TODO')}"
     tool = command_line(written.plan)
     click.echo(f"{size}; next, try `{tool} list`, `{tool} run` and `{tool} generate`")
+    if written.outlooks:
+        _show_outlooks(written)
+
+
+def _show_outlooks(written: Written) -> None:
+    click.echo()
+    width = len(f"{len(written.outlooks):,}")
+    for place in Place:
+        by_reason: dict[str, list[str]] = defaultdict(list)
+        for name, outlook in written.outlooks.items():
+            if outlook.place is place:
+                by_reason[outlook.why].append(name)
+        total = sum(map(len, by_reason.values()))
+        click.echo(paint(f"{total:>{width},} {place}", _COLOURS[place]))
+        reasons = sorted(by_reason, key=lambda why: -len(by_reason[why]))
+        for why in reasons[:_MOST_REASONS]:
+            names = abridge(_short_names(by_reason[why], written), _MOST_NAMES)
+            reason = textwrap.shorten(why, 90, placeholder="...")
+            click.echo(f"{'':{width}}   {len(by_reason[why]):>{width},}  {reason}: {names}")
+        if reasons[_MOST_REASONS:]:
+            others = count_of(len(reasons) - _MOST_REASONS, "other reason")
+            click.echo(f"{'':{width}}   and {others}")
+
+
+def _short_names(names: list[str], written: Written) -> list[str]:
+    """The names, with a pattern in place of all the jobs of one matrix."""
+    jobs = written.plan.jobs
+    sizes = Counter(job.matrix for job in jobs.values())
+    listed = Counter(jobs[name].matrix for name in names)
+    whole = {matrix for matrix, count in listed.items() if count == sizes[matrix] > 1}
+    short = (f"*-{jobs[name].key}" if jobs[name].matrix in whole else name for name in names)
+    return list(dict.fromkeys(short))

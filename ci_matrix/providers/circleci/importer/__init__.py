@@ -27,6 +27,7 @@ from ci_matrix.providers.circleci.importer.workflows import (
 
 FILE_KIND = "a CircleCI config"
 USUAL_PATH = ".circleci/config.yml"
+USUAL_FILES: tuple[str, ...] = (USUAL_PATH,)
 
 # The keys of a job that we translate or can safely ignore. Any other gets a TODO.
 _JOB_KEYS = {*EXECUTOR_KEYS, "executor", "environment", "parameters", "steps", "description"}

@@ -22,6 +22,7 @@ from ci_matrix.providers.github.importer.strategy import Strategy, read_strategy
 
 FILE_KIND = "a GitHub workflow"
 USUAL_PATH = ".github/workflows/ci.yml"
+USUAL_FILES: tuple[str, ...] = (".github/workflows/*.yml", ".github/workflows/*.yaml")
 
 # The keys that we translate or can safely ignore. Any other gets a TODO.
 _WORKFLOW_KEYS = {"name", "run-name", "on", "env", "defaults", "jobs"}
