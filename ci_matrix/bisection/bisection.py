@@ -24,6 +24,7 @@ from ci_matrix.matrix.load import MATRIX_FILES, resolve
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
 from ci_matrix.records import history
+from ci_matrix.records.history import DamagedRun
 from ci_matrix.records.log import Observer
 from ci_matrix.records.run import JobRecord, RunRecord, Status
 from ci_matrix.report.causes import load_rules
@@ -249,7 +250,9 @@ def _recorded_pass(root: Path, question: Question) -> RecordedPass | None:
         return None
     passes: dict[str, RecordedPass] = {}
     for run in history.runs(root):
-        if run.dirty or (run.host, run.pipeline) != (question.host, question.pipeline):
+        if isinstance(run, DamagedRun):  # it may have held a later failure of any of them
+            break
+        if run.dirty or run.env or (run.host, run.pipeline) != (question.host, question.pipeline):
             continue
         for job in run.jobs:
             if job.name == question.job and job.status.succeeded:

@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from ci_matrix.machines.docker.images.platforms import Platform
 from ci_matrix.machines.gpus import Device, GpuPool
@@ -19,6 +19,7 @@ REGISTRY_USERNAME = "CI_MATRIX_REGISTRY_USERNAME"
 REGISTRY_PASSWORD = "CI_MATRIX_REGISTRY_PASSWORD"
 REGISTRY_LOGIN = (REGISTRY_USERNAME, REGISTRY_PASSWORD)
 
+T = TypeVar("T")
 Output = Callable[[bytes], None]
 
 
@@ -87,6 +88,7 @@ class Machine(Protocol):
     """A Docker engine, or this machine with no container. Job threads share it for one run."""
 
     uses_containers: bool
+    identity: str  # tells it from other machines, and stays the same between runs
     kind: MachineKind
     slots: int  # how many jobs its processors and memory can serve at once
     gpus: GpuPool
@@ -105,6 +107,9 @@ class Machine(Protocol):
 
     def open_sandbox(self, job: Job, inputs: SandboxInputs, log: JobLog) -> Sandbox:
         """A sandbox that is ready for the first step. The caller closes it."""
+
+    def watch(self, work: Callable[[], T], timeout: float | None) -> T:
+        """Do a job's work. If the machine freezes, raise MachineError soon after the timeout."""
 
     def close(self) -> None: ...
 

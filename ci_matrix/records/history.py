@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -15,6 +16,18 @@ from ci_matrix.records.run import VERSION, RunRecord
 
 RECORD = "run.json"
 LOCK = "lock"  # held by the run's process for as long as it lives
+JOBS = "jobs"  # holds a folder for each job
+
+
+class DamagedRun(NamedTuple):
+    """A run whose record cannot be read, so that nothing is known of its results."""
+
+    folder: Path
+    problem: str
+
+    @property
+    def jobs_folder(self) -> Path:
+        return self.folder / JOBS
 
 
 class _Versioned(msgspec.Struct):
@@ -26,8 +39,9 @@ def runs_folder(root: Path) -> Path:
 
 
 def run_folders(root: Path) -> list[Path]:
-    """Newest first."""
-    return sorted((path.parent for path in runs_folder(root).glob(f"*/{RECORD}")), reverse=True)
+    """Newest first. A record is written before any job starts, so jobs without one mean damage."""
+    found = [path for name in (RECORD, JOBS) for path in runs_folder(root).glob(f"*/{name}")]
+    return sorted({path.parent for path in found}, reverse=True)
 
 
 def is_running(folder: Path) -> bool:
@@ -48,6 +62,12 @@ def save(record: RunRecord, folder: Path) -> None:
     write_atomically(folder / RECORD, data, sync=record.finished)
 
 
+def mark_unsaved(folder: Path) -> None:
+    """Leave an empty record, which takes no space, where an outdated one or none would mislead."""
+    with suppress(OSError):
+        (folder / RECORD).write_bytes(b"")
+
+
 def _encoded(record: RunRecord, folder: Path) -> bytes:
     def relative(path: Path) -> str:
         return path.relative_to(folder).as_posix()
@@ -60,6 +80,13 @@ def _encoded(record: RunRecord, folder: Path) -> bytes:
 
 
 def load(folder: Path) -> RunRecord:
+    run = read(folder)
+    if isinstance(run, DamagedRun):
+        raise UsageError(f"{run.problem}; run its jobs again")
+    return run
+
+
+def read(folder: Path) -> RunRecord | DamagedRun:
     def inside(_: type, name: str) -> Path:
         if Path(name).anchor or ".." in Path(name).parts:
             raise ValueError(f"{name!r} is outside the run's folder")
@@ -69,30 +96,38 @@ def load(folder: Path) -> RunRecord:
     running = is_running(folder)  # checked first, in case the run ends while we read
     try:
         data = path.read_bytes()
+        if not data:
+            raise ValueError("it is empty, as when the disk is full")
         version = msgspec.json.decode(data, type=_Versioned).version
         if version != VERSION:
-            raise UsageError(f"{path} has format {version}, not {VERSION}; upgrade ci-matrix")
+            problem = f"{path} has format {version}, not {VERSION} (upgrade ci-matrix to read it)"
+            return DamagedRun(folder, problem)
         record = msgspec.json.decode(data, type=RunRecord, dec_hook=inside)
-    except (OSError, ValueError, msgspec.DecodeError) as error:
-        raise UsageError(f"{path} is no run record ({error}); remove its folder") from None
+    except OSError as error:
+        return DamagedRun(folder, f"{path} is no run record ({error.strerror})")
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        return DamagedRun(folder, f"{path} is no run record ({error})")
     if record.finished or running:
         return record
     return replace(record, interrupted=True)  # its process was killed
 
 
-def runs(root: Path) -> Iterator[RunRecord]:
-    """Every run that can be read, newest first."""
+def runs(root: Path) -> Iterator[RunRecord | DamagedRun]:
+    """Every run, newest first."""
     for folder in run_folders(root):
-        with suppress(UsageError):
-            yield load(folder)
+        run = read(folder)
+        if isinstance(run, RunRecord) or folder.exists():  # else it has just been pruned
+            yield run
 
 
 def find(root: Path, run_id: str = "") -> RunRecord:
-    """The latest run whose id starts or ends with `run_id`."""
+    """The latest run of any jobs whose id starts or ends with `run_id`."""
     folders = run_folders(root)
-    if not folders:
-        raise UsageError("nothing has been run here; start with `ci-matrix run`")
     for folder in folders:
         if folder.name.startswith(run_id) or folder.name.endswith(run_id):
-            return load(folder)
+            run = load(folder)
+            if run.jobs:  # a shell's run may have none
+                return run
+    if not (folders and run_id):
+        raise UsageError("nothing has been run here; start with `ci-matrix run`")
     raise UsageError(f"there is no run {run_id!r}{suggest(run_id, (f.name for f in folders))}")

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 VERSION = 1
+TIMEOUT_CODE = 124  # what the `timeout` command exits with
 
 
 class Status(StrEnum):
@@ -39,6 +40,11 @@ class StepRecord(Struct, frozen=True, kw_only=True):
     failure_allowed: bool = False  # it failed or timed out, and has `allow_failure`
 
     @property
+    def was_cut_short(self) -> bool:
+        """By a timeout or a signal, which a shell reports as 128 plus its number."""
+        return self.exit_code is None or self.exit_code == TIMEOUT_CODE or self.exit_code > 128
+
+    @property
     def failed(self) -> bool:
         """Whether it counts against the job."""
         return self.exit_code != 0 and not self.failure_allowed
@@ -59,6 +65,19 @@ class Try(Struct, frozen=True, kw_only=True):
     @property
     def failed_step(self) -> StepRecord | None:
         return next((step for step in self.steps if step.failed), None)
+
+
+class Reuse(Struct, frozen=True, kw_only=True):
+    """The pass that stood in for a job."""
+
+    run: str  # in which the job really ran
+    seconds: float  # that it took then
+    remarks: str = ""  # its reason, such as the steps that it skipped
+
+    @property
+    def reason(self) -> str:
+        reason = f"nothing has changed since run {self.run}"
+        return f"{reason} ({self.remarks})" if self.remarks else reason
 
 
 class JobRecord(Struct, frozen=True, kw_only=True):
@@ -83,7 +102,11 @@ class JobRecord(Struct, frozen=True, kw_only=True):
     exports: Mapping[str, str] = {}
     artifact: Path | None = None  # one tar, if the job succeeded and has `artifacts` or `exports`
     artifact_digest: str = ""
-    fingerprint: str = ""  # of everything that went into the job
+    artifact_content: str = ""  # a digest of what is in the tar, without its times
+    reports_digest: str = ""  # of the files of `junit`, `coverage` and `kept`
+    fingerprint: str = ""  # of everything that went into the job; "" if that is not all known
+    key_parts: Mapping[str, str] = {}  # a short digest of each of those things, by name
+    reused: Reuse | None = None
     image: str = ""  # the id of its image
 
     @property
@@ -103,6 +126,8 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     pipeline: str = ""
     host: bool = False
     env: tuple[str, ...] = ()  # the names that `run -e` set
+    environment: Mapping[str, str] = {}  # what jobs with no container inherit, as salted digests
+    warnings: tuple[str, ...] = ()
     finished: bool = False  # False while it runs, and ever after if its process was killed
     interrupted: bool = False
     jobs: tuple[JobRecord, ...] = ()

@@ -1,23 +1,24 @@
 """Removing what this project's runs left, and nothing else. A run that is alive is left alone."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ci_matrix.files import DOWNLOADS, STATE_FOLDER
+from ci_matrix.machines.host.processes import end_processes_in
 from ci_matrix.machines.locks import try_lock
 from ci_matrix.machines.paths import host_workspaces
 from ci_matrix.records import history
-from ci_matrix.runner.reuse import PastResults
+from ci_matrix.runner.reuse.past import PastResults, outdated_runs
 from ci_matrix.workspace import disk
 
 if TYPE_CHECKING:
     from ci_matrix.machines.docker.engine import Engine
 
 SOURCES = "sources.tar"
-KEPT_RUNS = 30
 RUNS_WITH_ALL_ARTIFACTS = 3
+KEYS_WITH_ARTIFACTS = 3  # for each job, so that going back to another branch reruns nothing
 
 
 class Freed(NamedTuple):
@@ -43,19 +44,25 @@ def has_live_run(root: Path) -> bool:
     return any(map(history.is_running, history.runs_folder(root).glob("*")))
 
 
-def prune_runs(root: Path) -> None:
-    """Done after every run. Older artifacts stay only while a job might reuse them."""
+def prune_runs(root: Path, job_names: Container[str] | None = None) -> None:
+    """Done after every run. Older artifacts stay only while one of the jobs might reuse them."""
     _remove_leftovers(root)
+    for folder in outdated_runs(root):
+        if not history.is_running(folder):
+            disk.remove(folder)
     ended = [folder for folder in history.run_folders(root) if not history.is_running(folder)]
-    for folder in ended[KEPT_RUNS:]:
-        disk.remove(folder)
-    old_artifacts: set[Path] = set()
+    old_artifacts: set[Path | None] = set()
     for folder in ended[RUNS_WITH_ALL_ARTIFACTS:]:
         old_artifacts.update(folder.glob("jobs/*/*.tar"))
-    if old_artifacts:
-        reusable = {result.record.artifact for result in PastResults(root).latest.values()}
-        for archive in old_artifacts - reusable:
-            archive.unlink(missing_ok=True)
+    if not old_artifacts:
+        return
+    for results in PastResults(root).all():
+        passes = [result.record for result in results if result.record.status.succeeded]
+        for record in passes[:KEYS_WITH_ARTIFACTS]:
+            if job_names is None or record.name in job_names:
+                old_artifacts.discard(record.artifact)
+    for archive in filter(None, old_artifacts):
+        archive.unlink(missing_ok=True)
 
 
 def _remove_leftovers(root: Path) -> None:
@@ -113,6 +120,7 @@ def _remove_idle_workspaces(root: Path) -> Freed:
             lock = try_lock(str(folder))  # a running job holds its folder's lock
             if lock:
                 held.callback(lock.release)
+                end_processes_in(folder)
                 idle.append(folder)
         return _remove("host workspace", idle)
 

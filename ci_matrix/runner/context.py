@@ -23,7 +23,8 @@ from ci_matrix.records.log import JobLog, Observer
 from ci_matrix.records.run import JobRecord, RunRecord, Status
 from ci_matrix.runner import cleaning
 from ci_matrix.runner.environment import Origin, values_to_mask
-from ci_matrix.runner.reuse import PastResults
+from ci_matrix.runner.reuse.key import stored_environment
+from ci_matrix.runner.reuse.past import PastResults
 from ci_matrix.workspace import disk
 from ci_matrix.workspace.changes import is_dirty
 from ci_matrix.workspace.manifest import SourceTree
@@ -62,9 +63,10 @@ class RunContext(RunRequest, frozen=True, kw_only=True):
     dirty: Future[bool]  # whether the sources differ from the commit
     past_results: PastResults
     masked_values: tuple[str, ...]
+    warnings: set[str]  # about the run as a whole; any job may add one
 
     def job_folder(self, job: Job) -> Path:
-        return self.folder / "jobs" / folder_name(job.name)
+        return self.folder / history.JOBS / folder_name(job.name)
 
     def log_path(self, job: Job, try_number: int) -> Path:
         return self.job_folder(job) / f"try-{try_number}.log"
@@ -97,11 +99,15 @@ class RunContext(RunRequest, frozen=True, kw_only=True):
             seconds=round((datetime.now(UTC) - self.header.started).total_seconds(), 3),
             finished=finished,
             interrupted=self.stop.interrupted,
+            warnings=tuple(sorted(self.warnings.copy())),
             jobs=tuple(jobs),
         )
-        if record.jobs:
-            with suppress(OSError):  # the jobs report a full disk, and the summary is still shown
-                history.save(record, self.folder)
+        try:
+            history.save(record, self.folder)
+        except OSError as error:  # the summary is still shown
+            history.mark_unsaved(self.folder)
+            warning = f"this run's record could not be saved: {error.strerror}"
+            return replace(record, warnings=(*record.warnings, warning))
         return record
 
 
@@ -117,7 +123,7 @@ def start_run(request: RunRequest, jobs: Sequence[Job]) -> Iterator[RunContext]:
     with ExitStack() as cleanup:  # the callbacks run from last to first
         state_folder(root)
         folder.mkdir(parents=True)
-        cleanup.callback(_tidy, root, folder)
+        cleanup.callback(_tidy, request.plan, folder)
         cleanup.enter_context(FileLock(folder / history.LOCK))
         archive = folder / cleaning.SOURCES
         sources = background(lambda: snapshot(request.source_tree(), archive, stop))
@@ -133,18 +139,20 @@ def start_run(request: RunRequest, jobs: Sequence[Job]) -> Iterator[RunContext]:
             settings=request.settings,
             observer=request.observer,
             stop=stop,
-            header=_header(request, run_id, started),
+            header=_header(request, jobs, run_id, started),
             folder=folder,
             machines=machines,
             sources=sources,
             dirty=dirty,
             past_results=PastResults(root),
             masked_values=values_to_mask(request.plan, request.origin.env),
+            warnings=set(),
         )
 
 
-def _header(request: RunRequest, run_id: str, started: datetime) -> RunRecord:
-    origin = request.origin
+def _header(request: RunRequest, jobs: Sequence[Job], run_id: str, started: datetime) -> RunRecord:
+    origin, machines = request.origin, request.settings.machines
+    inherits = not machines.in_ci and not all(map(machines.uses_container, jobs))
     return RunRecord(
         id=run_id,
         started=started,
@@ -152,14 +160,17 @@ def _header(request: RunRequest, run_id: str, started: datetime) -> RunRecord:
         branch=origin.branch,
         tag=origin.tag,
         pipeline=origin.pipeline,
-        host=request.settings.machines.host,
+        host=machines.host,
+        environment=stored_environment() if inherits else {},
         env=tuple(origin.env),
     )
 
 
-def _tidy(root: Path, folder: Path) -> None:
+def _tidy(plan: Plan, folder: Path) -> None:
     with suppress(OSError):
         (folder / history.LOCK).unlink(missing_ok=True)
-        if not (folder / history.RECORD).exists():  # a shell was opened, and no job ran before it
+        run = history.read(folder)
+        only_a_shell = isinstance(run, RunRecord) and not run.jobs
+        if only_a_shell or not any(folder.iterdir()):
             disk.remove(folder)
-        cleaning.prune_runs(root)
+        cleaning.prune_runs(plan.root.absolute(), plan.jobs)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,15 +19,16 @@ from ci_matrix.machines.machine import Sandbox, SandboxInputs, Terminal
 from ci_matrix.matrix.job import Job
 from ci_matrix.records.log import JobLog
 from ci_matrix.records.run import JobRecord, Status, StepRecord, Try
-from ci_matrix.runner import exports, reuse
+from ci_matrix.runner import exports
 from ci_matrix.runner.context import RunContext
 from ci_matrix.runner.environment import (
     JobEnvironment,
     build_variables,
     job_environment,
-    variables_to_compare,
 )
 from ci_matrix.runner.job_files import JobFiles
+from ci_matrix.runner.reuse.key import image_parts
+from ci_matrix.runner.reuse.lookup import JobReuse
 from ci_matrix.runner.skipping import obstacle, steps_left_out
 from ci_matrix.runner.steps import Steps
 from ci_matrix.workspace import artifacts
@@ -43,25 +44,19 @@ def artifacts_of(needs: Mapping[str, JobRecord]) -> dict[str, Path]:
 
 
 class Execution:
-    """Runs one job on its machine. One thread owns it.
-
-    `needs` are the records of the job's needs. Without them its inputs are not all known, so its
-    result can never be reused. `may_reuse` lets an earlier result stand in for running it now.
-    """
+    """Runs one job on its machine. One thread owns it. Without `reuse`, it has no key."""
 
     def __init__(
         self,
         run: RunContext,
         job: Job,
         artifacts: Mapping[str, Path],
-        needs: Mapping[str, JobRecord] | None = None,
-        may_reuse: bool = False,
+        reuse: JobReuse | None = None,
     ) -> None:
         self._run = run
         self._job = job
         self._artifacts = artifacts
-        self._needs = needs
-        self._may_reuse = may_reuse
+        self._reuse = reuse
         self._machine = run.machines.machine_for(job)
         self._files = JobFiles(run, job)
         self._record = run.blank_record(job, Status.ERROR, "")
@@ -80,11 +75,11 @@ class Execution:
         reason = last.reason
         if flaky:
             reason = "; ".join(filter(None, [f"flaky: it passed on try {len(tries)}", reason]))
-        kept = next((each.kept for each in reversed(tries) if each.kept), None)
+        kept = next((each.kept for each in reversed(tries) if each.kept), self._record.kept)
         tried_conditions = any(step.skipped or step.failure_allowed for step in last.steps)
         if last.status in (Status.SKIPPED, Status.CACHED) and not tried_conditions:
             tries = []
-        return replace(
+        record = replace(
             self._record,
             status=last.status,
             reason=reason,
@@ -95,6 +90,7 @@ class Execution:
             log=last.log,
             tries=tuple(tries),
         )
+        return self._reuse.with_key(record) if self._reuse else record
 
     def shell(self, terminal: Terminal) -> int:
         """Open a shell in place of the job's steps, and return its exit code."""
@@ -124,7 +120,8 @@ class Execution:
         try:
             if number > 1:
                 log.note(f"try {number} of {self._job.retries + 1}")
-            status, reason = self._skip_reuse_or_run(log)
+            work = partial(self._skip_reuse_or_run, log)
+            status, reason = self._machine.watch(work, self._job.timeout)
         except _EXPECTED_ERRORS as error:
             status, reason = _outcome_of(error)
         log.close(f"{status}: {reason}" if reason else "")
@@ -149,10 +146,11 @@ class Execution:
         gpus = self._machine.gpus.candidates(self._job, log)
         image_id = self._machine.prepare_image(self._job, log)
         self._record = replace(self._record, image=image_id or "")
-        service_images = self._machine.prepare_service_images(self._job, log)
-        reused_run = self._reuse(image_id and " ".join([image_id, *service_images.values()]))
-        if reused_run:
-            return Status.CACHED, f"nothing has changed since run {reused_run}"
+        images = image_parts(image_id, self._machine.prepare_service_images(self._job, log))
+        earlier = self._reuse.look_up(self._environment, images, log) if self._reuse else None
+        if earlier:
+            self._record = earlier
+            return Status.CACHED, earlier.reason
         with self._sandbox(gpus, log) as sandbox:
             return self._run_in(sandbox, log)
 
@@ -165,24 +163,6 @@ class Execution:
         artifacts.check(self._artifacts)
         received = exports.received(run.plan, self._artifacts)
         return job_environment(run.plan, self._job, run.origin, received)
-
-    def _reuse(self, image_id: str | None) -> str:
-        """Take an earlier result if that is allowed and one matches. Returns its run's id."""
-        run, job = self._run, self._job
-        if self._needs is None:
-            return ""
-        sources = run.stop.result(run.sources).digest
-        variables = variables_to_compare(job, self._environment.variables)
-        secrets = self._environment.secrets
-        fingerprint = reuse.fingerprint(job, variables, secrets, image_id, sources, self._needs)
-        self._record = replace(self._record, fingerprint=fingerprint)
-        if not self._may_reuse:
-            return ""
-        result = run.past_results.take(job.name, fingerprint, run.job_folder(job))
-        if not result:
-            return ""
-        self._record = replace(result.record, unstable=job.unstable)
-        return result.run_id
 
     @contextmanager
     def _sandbox(self, candidate_gpus: list[Device], log: JobLog) -> Iterator[Sandbox]:

@@ -1,5 +1,7 @@
 """The files that outlive a job's sandbox: its caches, reports and artifacts."""
 
+import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,6 +17,9 @@ from ci_matrix.workspace import outputs
 from ci_matrix.workspace.contents import Contents
 
 ARTIFACTS = "artifacts.tar"
+# As in "make[1]: *** [Makefile:3: build/table.h] Error 1", in any language.
+_FAILED_TARGET = re.compile(rb"make(?:\[\d+\])? ?: \*\*\* \[(?:[^\]]*:\d+ ?: )?([^\]]+)\] ")
+_LONGEST_LINE = 2**16
 
 
 class JobFiles:
@@ -41,11 +46,19 @@ class JobFiles:
         """Store each `cache` folder. If this is not called, the earlier caches stay valid."""
         contents = self._contents
         assert contents, "the sandbox was filled with them"
-        if self._job.cache:
-            contents.mark_written(sandbox.written_files())
-        reports = (*self._job.junit, *self._job.coverage)
+        if not self._job.cache:
+            return
+        if any(step.was_cut_short for step in log.steps):
+            log.note("`cache` is not saved: a step was cut short, and may have half written a file")
+            return
+        failed = _failed_targets(log)
+        if failed and self._lasting_folders():  # nothing can be left out of those
+            log.note("`cache` is not saved: make failed, and may have half written a file")
+            return
+        contents.mark_written(sandbox.written_files())
+        reports, stop = (*self._job.junit, *self._job.coverage), self._run.stop
         for folder, archive in self._cache_archives().items():
-            if not outputs.keep_cache(sandbox, folder, archive, contents, reports, self._run.stop):
+            if not outputs.keep_cache(sandbox, folder, archive, contents, reports, failed, stop):
                 log.note(f"`cache` names {folder}, but the job left no such folder")
 
     def save_reports(
@@ -100,3 +113,16 @@ class JobFiles:
         paths = (Path(f).expanduser() for f in self._job.cache if machine.keeps_folder(f))
         records = user_folder() / "cache-records"
         return {p: records / digest(ascii(p.resolve()))[:16] for p in paths if p.is_absolute()}
+
+
+def _failed_targets(log: JobLog) -> set[str]:
+    """Make keeps what a failed recipe wrote, as with `> $@`, and then takes it for up to date."""
+    targets: set[str] = set()
+    with log.path.open("rb") as stream:
+        for step in log.steps:
+            if step.exit_code == 0:
+                continue
+            stream.seek(step.offset)
+            while stream.tell() < step.end and (line := stream.readline(_LONGEST_LINE)):
+                targets.update(map(os.fsdecode, _FAILED_TARGET.findall(line)))
+    return targets

@@ -11,6 +11,8 @@ from ci_matrix.matrix.job import Job
 from ci_matrix.records.run import JobRecord, RunRecord, Status
 from ci_matrix.runner.context import RunContext
 from ci_matrix.runner.execution import Execution, artifacts_of
+from ci_matrix.runner.reuse.key import Handover
+from ci_matrix.runner.reuse.lookup import JobReuse
 from ci_matrix.runner.selected_jobs import SelectedJobs
 
 MAX_DEFAULT_SLOTS = 8  # the jobs' own builds are parallel too
@@ -29,6 +31,7 @@ class Scheduler:
         self._waiting = dict(selected.jobs)
         self._running: dict[Future[JobRecord], Job] = {}
         self._ended: dict[str, JobRecord] = {}
+        run.warnings.update(selected.warnings)
 
     def run(self) -> RunRecord:
         stop = self._run.stop
@@ -38,6 +41,7 @@ class Scheduler:
             for name, job in self._selected.jobs.items()
         }
         try:
+            self._run.save(unfinished.values())
             while (self._waiting or self._running) and not stop.reason:
                 self._start_ready_jobs()
                 self._run.save((unfinished | self._ended).values())
@@ -85,7 +89,9 @@ class Scheduler:
     def _start(self, job: Job) -> None:
         needs = {name: self._ended[name] for name in self._selected.decisions[job.name].needs}
         may_reuse = self._run.settings.cached or job.name not in self._selected.requested
-        execution = Execution(self._run, job, artifacts_of(needs), needs, may_reuse)
+        handovers = {name: Handover.of(need) for name, need in needs.items()}
+        reuse = JobReuse(self._run, job, handovers, may_reuse)
+        execution = Execution(self._run, job, artifacts_of(needs), reuse)
         self._running[background(execution.run)] = job
 
     def _collect_ended(self) -> bool:

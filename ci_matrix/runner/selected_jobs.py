@@ -11,12 +11,12 @@ from ci_matrix.matrix.decide import Cause, Decision, State, decide, with_needs
 from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
-from ci_matrix.records import history
-from ci_matrix.records.run import JobRecord, RunRecord, Status
+from ci_matrix.records.run import RunRecord, Status
+from ci_matrix.runner.reuse.past import unfinished_jobs
 
 
 class SelectedJobs(Struct, frozen=True, kw_only=True):
-    """The jobs that the user requested for, and all that they need."""
+    """The jobs that the user asked for, and all that they need."""
 
     jobs: Mapping[str, Job]  # each after those that it waits for; some are only shown as skipped
     decisions: Mapping[str, Decision]
@@ -24,6 +24,7 @@ class SelectedJobs(Struct, frozen=True, kw_only=True):
     named: frozenset[str]  # requested by their exact names
     required: frozenset[str]  # the run fails if one of these does
     disabled: frozenset[str] = frozenset()  # even if --include-disabled runs them
+    warnings: tuple[str, ...] = ()
 
     @property
     def runnable(self) -> list[Job]:
@@ -65,8 +66,9 @@ def select_jobs(plan: Plan, selection: Selection, only_failed: bool = False) -> 
     # With no pattern, jobs outside the pipeline or its cover are not even listed as skipped.
     hidden = () if selection.patterns else (Cause.PIPELINE, Cause.COVER)
     requested = {job.name for job in matching if decisions[job.name].cause not in hidden}
+    warnings: list[str] = []
     if only_failed:
-        requested &= _failed_last_time(plan)
+        requested, warnings = unfinished_jobs(plan.root, requested)
         if not requested:
             raise UsageError("none of these jobs failed the last time that it ran; drop --failed")
     running = with_needs((name for name in requested if decisions[name].runs), decisions)
@@ -82,6 +84,7 @@ def select_jobs(plan: Plan, selection: Selection, only_failed: bool = False) -> 
         named=frozenset(named & requested),
         required=frozenset(with_needs(stable, decisions)),
         disabled=frozenset(name for name in shown if normally[name].cause is Cause.DISABLED),
+        warnings=tuple(warnings),
     )
 
 
@@ -96,21 +99,3 @@ def _refusal(name: str, decision: Decision) -> str:
     if decision.cause is Cause.NEED_MISSING:
         advice = "see `ci-matrix check`"
     return f"{name} is {_reason(decision)}; {advice}"
-
-
-def _failed_last_time(plan: Plan) -> set[str]:
-    """The jobs that failed, and those that a failure or an interruption kept from running."""
-    last: dict[str, bool] = {}
-    for run in history.runs(plan.root):
-        unfinished: set[str] = set()
-        for job in run.jobs:
-            if _is_unfinished(job, unfinished):
-                unfinished.add(job.name)
-            if job.status is not Status.SKIPPED or job.name in unfinished:
-                last.setdefault(job.name, job.name in unfinished)
-    return {name for name in last if last[name]}
-
-
-def _is_unfinished(job: JobRecord, others: set[str]) -> bool:
-    blocked = job.status is Status.SKIPPED and not others.isdisjoint(job.needs)
-    return job.status.broke or job.status is Status.CANCELLED or blocked

@@ -6,12 +6,14 @@ what is on this disk, while a container's files are unpacked by the engine.
 """
 
 import hashlib
+import os
 import posixpath
 import tarfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
+from ci_matrix.cancellation import Stop
 from ci_matrix.errors import CheckFailedError, MachineError
 from ci_matrix.files import STATE_FOLDER
 from ci_matrix.workspace import tars
@@ -51,6 +53,30 @@ def members(archives: Mapping[str, Path]) -> Iterator[Member]:
     for archive in archives.values():
         files = (member for member in tars.read(archive) if member.info.name != EXPORTS)
         yield from tars.with_parents(files)
+
+
+def content_digest(archive: Path, stop: Stop) -> str:
+    """The same for the same names, modes and bytes, whatever their times and their order."""
+    found: dict[str, tuple[str, int, str]] = {}
+    for info, content in stop.checking(tars.read(archive)):
+        if info.islnk():
+            found[info.name] = found[posixpath.normpath(info.linkname)]
+            continue
+        digest = hashlib.sha256(os.fsencode(info.linkname))
+        for chunk in stop.checking(content):
+            digest.update(chunk)
+        found[info.name] = (info.type.decode(), info.mode, digest.hexdigest())
+    return hashlib.sha256(ascii(sorted(found.items())).encode()).hexdigest()
+
+
+def has_digest(archive: Path, expected: str, stop: Stop) -> bool:
+    """Whether the archive is still, byte for byte, what `tars.write` gave this digest for."""
+    digest = hashlib.sha256()
+    with archive.open("rb") as stream:
+        size = os.fstat(stream.fileno()).st_size - len(tars.END)
+        for remaining in stop.checking(range(size, 0, -tars.CHUNK)):
+            digest.update(stream.read(min(remaining, tars.CHUNK)))
+        return stream.read() == tars.END and digest.hexdigest() == expected
 
 
 def _entries(need: str, archive: Path) -> Iterator[tuple[str, _Entry]]:

@@ -1,7 +1,7 @@
 """What is kept of a job's workspace: artifacts, reports, `keep` files and caches."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Protocol
@@ -123,6 +123,7 @@ def keep_cache(
     archive: Path,
     contents: Contents,
     reports: Sequence[str],
+    failed_targets: Collection[str],
     stop: Stop,
 ) -> bool:
     """Save a folder for the job's next run. If the job left none, forget it and return False."""
@@ -134,8 +135,19 @@ def keep_cache(
     place = posixpath.relpath(folder, reader.workspace) if folder.startswith("/") else folder
     if not place.startswith(("../", "~/")):
         members = _made_by_the_build(members, place, contents, reports)
+    members = _without_targets(members, failed_targets)
     caches.write(archive, chain([first], members), contents.record(), stop)
     return True
+
+
+def _without_targets(members: Iterator[Member], targets: Collection[str]) -> Iterator[Member]:
+    """They go by their last names, since make may have worked in any folder."""
+    names = set(map(posixpath.basename, targets))
+    for member in members:
+        info = member.info
+        paths = [info.name, info.linkname] if info.islnk() else [info.name]
+        if info.isdir() or names.isdisjoint(map(posixpath.basename, paths)):
+            yield member
 
 
 def _made_by_the_build(

@@ -11,8 +11,15 @@ _BUSY = b"HTTP/1.1 503 Unavailable\r\nConnection: close\r\nContent-Length: 4\r\n
 
 
 @contextmanager
-def faulty(address, faults):
-    """`faults` says how many times to fail each pattern of request. Gives the new address."""
+def faulty(address, faults, running=None):
+    """`faults` says how many times to fail each pattern of request. Gives the new address.
+
+    While the event `running` is cleared, nothing gets through, as if the engine had frozen.
+    """
+
+    def wait_while_frozen():
+        if running:
+            running.wait()
 
     class Handler(socketserver.BaseRequestHandler):
         def handle(self):
@@ -24,12 +31,14 @@ def faulty(address, faults):
                         if left and re.match(pattern.encode(), data):
                             faults[pattern] -= 1
                             return self.request.sendall(_BUSY)
+                    wait_while_frozen()
                     engine.sendall(data)
             return None
 
         def answer(self, engine):
             with suppress(OSError):
                 while data := engine.recv(65536):
+                    wait_while_frozen()
                     self.request.sendall(data)
                 self.request.shutdown(socket.SHUT_WR)
 

@@ -174,6 +174,25 @@ def test_a_cache_whose_bytes_have_changed_is_not_used(host):
     assert run.printed() == ["built src/a", "broken"] and "is damaged" in run.log()
 
 
+@pytest.mark.parametrize("ending", ["sleep 600", "kill -KILL $$", "exit 124"])
+def test_a_step_that_was_cut_short_leaves_no_cache(anywhere, ending):
+    make = f"mkdir -p build; [ -e build/out ] || {{ touch build/out; {ending}; }}"
+    job = {"cache": ["build"], "retries": 1, "steps": [{"run": make, "timeout": "1s"}]}
+    outcome = anywhere.define(job=job).run()
+    assert (outcome.code, len(outcome.jobs["job"]["logs"])) == (1, 2)
+
+
+@pytest.mark.parametrize("place", ["inside", "outside"])
+def test_the_target_of_a_failed_recipe_is_made_again(host, tmp_path, place):
+    out = "build" if place == "inside" else f"{tmp_path}/out"
+    rules = f"{out}/b: {out}/a\n\t@false >$@\n{out}/a: Makefile\n\t@echo made a; touch $@\n"
+    job = {"cache": [out], "steps": [f"mkdir -p {out}; {tool('make')}"]}
+    assert "made a" in host.write("Makefile", rules.encode()).define(job=job).run().printed()
+    again = host.run()
+    assert again.statuses == {"job": "failed"}
+    assert place == "outside" or "made a" not in again.printed()
+
+
 def test_a_cache_that_a_step_removed_stays_gone(anywhere):
     step = "if [ -d kept ]; then rm -r kept; echo removed; else mkdir kept; echo made; fi"
     anywhere.define(job={"cache": ["kept"], "steps": [step]})

@@ -3,7 +3,7 @@ import sys
 import click
 from msgspec.structs import replace
 
-from ci_matrix.cli.display.output import print_json
+from ci_matrix.cli.display.output import print_json, warn
 from ci_matrix.cli.display.run_summary import summary
 from ci_matrix.cli.display.streams import DirectDisplay, display_for
 from ci_matrix.cli.display.terminal import UserTerminal
@@ -105,6 +105,7 @@ def command(
         with display:
             record = run_jobs(request, selected)
         click.echo("\n".join(summary(record, excerpts=not display.shows_output)), out)
+        warn(record.warnings)
         if as_json:
             print_json(_json(record))
     if not record.interrupted and any(job.status.broke for job in record.jobs):
@@ -132,6 +133,7 @@ def _json(record: RunRecord) -> dict[str, object]:
             "unstable": job.unstable,
             "logs": [str(attempt.log) for attempt in job.tries],
             "artifact": job.artifact and str(job.artifact),
+            "reused": job.reused,
             "kept": job.kept and str(job.kept),
             "exports": job.exports,
         }

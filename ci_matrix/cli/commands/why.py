@@ -1,14 +1,20 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
 
 from ci_matrix.cli.cpu_limit import time_limited
-from ci_matrix.cli.options import job_argument, pass_plan, pass_situation
-from ci_matrix.errors import count_of
+from ci_matrix.cli.display.output import print_json
+from ci_matrix.cli.options import job_argument, json_option, pass_plan, pass_situation
+from ci_matrix.errors import abridge, count_of
+from ci_matrix.files import STATE_FOLDER
 from ci_matrix.matrix.decide import Decision, Situation, State, decide
 from ci_matrix.matrix.job import Gpu, Job
 from ci_matrix.matrix.plan import Plan
+
+if TYPE_CHECKING:
+    from ci_matrix.runner.reuse.forecast import Outlook
 
 
 @click.command("why")
@@ -16,8 +22,11 @@ from ci_matrix.matrix.plan import Plan
 @time_limited
 @pass_plan
 @pass_situation
-def command(plan: Plan, name: str, situation: Situation) -> None:
+@json_option
+def command(plan: Plan, name: str, situation: Situation, as_json: bool) -> None:
     """Say why a job runs or does not, and which line decides it.
+
+    If it has run here, say also what has changed since its last pass.
 
     \b
     Examples:
@@ -25,9 +34,53 @@ def command(plan: Plan, name: str, situation: Situation) -> None:
       ci-matrix why py3.11-gcc12-cpu-debian12-test --pipeline pr --branch rocm/fix
     """
     job = plan.job(name)
-    click.echo(f"{job.name} {_verdict(job, decide(plan, situation)[job.name])}")
-    for line in (*_details(plan, job), *_pipelines(plan, job, situation)):
+    decisions = decide(plan, situation)
+    decision = decisions[job.name]
+    details = [*_details(plan, job), *_pipelines(plan, job, situation)]
+    outlook = _outlook(plan, job, decisions, situation)
+    if as_json:
+        print_json(
+            {
+                "name": job.name,
+                "state": decision.state,
+                "runs": decision.runs,
+                "reason": decision.reason,
+                "at": str(decision.at or job.at),
+                "details": [line.strip() for line in details],
+                "reuse": outlook,
+            }
+        )
+        return
+    click.echo(f"{job.name} {_verdict(job, decision)}")
+    for line in (*details, *_reuse(outlook)):
         click.echo(f"  {line}")
+
+
+def _outlook(
+    plan: Plan, job: Job, decisions: Mapping[str, Decision], situation: Situation
+) -> "Outlook | None":
+    if not (plan.root / STATE_FOLDER).exists():  # spares the import of the runner
+        return None
+    from ci_matrix.runner.environment import local_origin
+    from ci_matrix.runner.reuse.forecast import Forecast
+
+    return Forecast(plan, decisions, local_origin(plan, situation, {})).outlook(job)
+
+
+def _reuse(outlook: "Outlook | None") -> Iterator[str]:
+    if outlook is None:
+        return
+    if outlook.reusable:
+        yield f"`run --cached` would reuse its pass in run {outlook.run}: nothing has changed"
+    elif outlook.changed:
+        yield f"since its last pass, in run {outlook.run}, these have changed:"
+        for change in outlook.changed:
+            names = f": {abridge(change.names)}" if change.names else ""
+            yield f"  {change.part}{names}"
+    elif outlook.run:
+        yield f"its last pass, in run {outlook.run}, cannot be reused: {outlook.reason}"
+    else:
+        yield f"it cannot be reused: {outlook.reason}"
 
 
 def _verdict(job: Job, decision: Decision) -> str:

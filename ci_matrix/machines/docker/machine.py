@@ -1,6 +1,7 @@
 """A Docker engine as a place to run jobs."""
 
 import platform
+from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import suppress
 from pathlib import Path
@@ -18,8 +19,9 @@ from ci_matrix.machines.docker.images.store import ImageStore
 from ci_matrix.machines.docker.sandbox import ContainerSandbox
 from ci_matrix.machines.docker.services import Services
 from ci_matrix.machines.docker.spec import JOB_LABEL, ContainerSpec, gpu_access, run_labels
+from ci_matrix.machines.docker.watchdog import Watchdog
 from ci_matrix.machines.gpus import Device, GpuPool
-from ci_matrix.machines.machine import MachineKind, Sandbox, SandboxInputs
+from ci_matrix.machines.machine import MachineKind, Sandbox, SandboxInputs, T
 from ci_matrix.machines.pool import MachineOptions
 from ci_matrix.matrix.job import Job
 from ci_matrix.records.log import JobLog
@@ -33,12 +35,14 @@ class DockerMachine:
     def __init__(
         self, engine: Engine, root: Path, run_id: str, options: MachineOptions, stop: Stop
     ) -> None:
+        self.identity = engine.id
         self.kind = MachineKind("Linux", engine.platform.arch)
         self.slots = min(engine.cpus, engine.memory // MEMORY_PER_JOB)
         # A local engine's GPUs are the host's, so both must lock them by the same name.
         gpu_owner = platform.node() if engine.is_local else engine.id
         self.gpus = GpuPool(gpu_owner, self._find_gpus, stop)
         self._engine = engine
+        self._watchdog = Watchdog(engine)
         self._root = root
         self._stop = stop
         self._labels = run_labels(root, run_id)
@@ -63,11 +67,17 @@ class DockerMachine:
     def open_sandbox(self, job: Job, inputs: SandboxInputs, log: JobLog) -> Sandbox:
         return retry(lambda: self._open_sandbox_once(job, inputs, log), log, self._stop)
 
+    def watch(self, work: Callable[[], T], timeout: float | None) -> T:
+        return self._watchdog.watch(work, timeout)
+
     def close(self) -> None:
-        with self._engine.api:
-            with suppress(MachineError):
-                self._builder.close()
-            wait([self._removing_orphans], timeout=1 if self._stop.reason else 30)
+        with self._engine.api, suppress(MachineError):
+            self.watch(self._finish_cleaning, timeout=0)
+
+    def _finish_cleaning(self) -> None:
+        with suppress(MachineError):
+            self._builder.close()
+        wait([self._removing_orphans], timeout=1 if self._stop.reason else 30)
 
     def _image(self, job: Job, log: JobLog) -> Image:
         assert job.image, "only a job with an image is sent to an engine"

@@ -3,12 +3,13 @@
 import os
 import platform
 import subprocess
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from ci_matrix.cancellation import Stop
 from ci_matrix.machines.gpus import LIST_SCRIPTS, Device, GpuPool, NoGpuError, Route, parse_devices
 from ci_matrix.machines.host.sandbox import HostSandbox, find_sh
-from ci_matrix.machines.machine import Sandbox, SandboxInputs, local_kind
+from ci_matrix.machines.machine import Sandbox, SandboxInputs, T, local_kind
 from ci_matrix.machines.paths import folder_name, host_workspaces, user_folder
 from ci_matrix.matrix.job import Gpu, Job
 from ci_matrix.records.log import JobLog
@@ -18,6 +19,7 @@ class HostMachine:
     uses_containers = False
 
     def __init__(self, root: Path, in_ci: bool, stop: Stop) -> None:
+        self.identity = host_identity()
         self.kind = local_kind()
         self.slots = os.cpu_count() or 1
         self.gpus = GpuPool(platform.node(), lambda job, _: find_gpus(job.gpu), stop)
@@ -46,6 +48,9 @@ class HostMachine:
             raise
         return sandbox
 
+    def watch(self, work: Callable[[], T], timeout: float | None) -> T:
+        return work()
+
     def close(self) -> None:
         pass
 
@@ -54,6 +59,10 @@ class HostMachine:
         if self._in_ci:  # the jobs are on several machines, and the project's id differs on each
             return user_folder() / "ci" / self._root.name / folder_name(job.config)
         return host_workspaces(self._root) / folder_name(job.config)
+
+
+def host_identity() -> str:
+    return " ".join([platform.node(), platform.system(), platform.machine()])
 
 
 def find_gpus(kind: Gpu) -> list[Device]:

@@ -2,19 +2,18 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from ci_matrix.cancellation import POLL_SECONDS, Stop, background
+from ci_matrix.cancellation import Stop, background
 from ci_matrix.errors import MachineError
 from ci_matrix.machines import step_scripts
 from ci_matrix.machines.gpus import VISIBLE_DEVICES
+from ci_matrix.machines.host.processes import StepProcess, end_processes_in
 from ci_matrix.machines.locks import locked
 from ci_matrix.machines.machine import LOW_DISK, REGISTRY_LOGIN, Output, SandboxInputs, Terminal
 from ci_matrix.matrix.job import Gpu, Job
@@ -49,7 +48,8 @@ class HostSandbox:
         self._inputs = inputs
         self._stop = stop
         self._env = self._environment()
-        self._started: list[tuple[subprocess.Popen[bytes], Future[None]]] = []
+        self._started: list[tuple[StepProcess, Future[None]]] = []
+        self._has_killed = False
         self._cleanup = ExitStack()
 
     def open(self, log: JobLog) -> None:
@@ -58,7 +58,9 @@ class HostSandbox:
         lock = locked(str(top), stop=stop, on_wait=lambda: log.progress("waiting for its folder"))
         self._cleanup.enter_context(lock)
         self._cleanup.callback(disk.remove, top)
-        disk.remove(top)  # a killed run may have left it
+        if top.exists():  # a killed run left it, and perhaps a step that still writes there
+            end_processes_in(top)
+            disk.remove(top)
         self._fill_workspace()
         scripts = step_scripts.files_for(self._job, self.workspace, self.scripts)
         members = (tars.file(name, text.encode()) for name, text in scripts.items())
@@ -83,31 +85,20 @@ class HostSandbox:
         return {**env, **self._inputs.env}
 
     def execute(self, script: str, output: Output) -> int:
-        process = subprocess.Popen(
-            [find_sh(), f"{self.scripts}/{script}"],
-            cwd=self._top,
-            env=self._env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            bufsize=0,
-            start_new_session=True,
-        )
+        process = StepProcess(find_sh(), f"{self.scripts}/{script}", self._top, self._env)
         copying = background(lambda: _copy(process, output))
         self._started.append((process, copying))
         if self._stop.reason:  # `close` may already have run, and missed this process
-            _kill(process)
+            process.kill()
         code = process.wait()
         if wait([copying], timeout=1).done:  # else a server that the step started has the pipe
             copying.result()
-        if code < 0:  # killed by a signal, which a shell reports as 128 plus its number
-            return 128 - code
         return code
 
     def kill_step(self, grace: int) -> None:
         for process, _ in self._started[-1:]:
-            _terminate(process, grace)
-            _kill(process)
+            self._has_killed = True
+            process.terminate(grace)
 
     def diagnose(self, exit_code: int) -> str:
         program = step_scripts.shell_program(self._job)
@@ -143,8 +134,11 @@ class HostSandbox:
     def close(self) -> None:
         with self._cleanup:
             for process, _ in self._started:
-                _kill(process)
+                process.kill()
                 process.wait()
+            # Otherwise what left its group stays, since it may be a server that builds share.
+            if self._has_killed:
+                end_processes_in(self._top)
             wait([copying for _, copying in self._started], timeout=1)
 
     def _locate(self, path: str) -> Path:
@@ -153,32 +147,11 @@ class HostSandbox:
         return Path(self.workspace) / path
 
 
-def _copy(process: subprocess.Popen[bytes], output: Output) -> None:
-    assert process.stdout
-    with process.stdout:
+def _copy(process: StepProcess, output: Output) -> None:
+    with process.output:
         try:
-            for chunk in tars.chunks(process.stdout):
+            for chunk in tars.chunks(process.output):
                 output(chunk)
         except OSError:  # the log cannot be written
-            _kill(process)
+            process.kill()
             raise
-
-
-def _terminate(process: subprocess.Popen[bytes], grace: int) -> None:
-    """Ask a step's processes to end, and wait for that. Windows has no such request."""
-    if sys.platform != "win32":
-        deadline = time.monotonic() + grace
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGTERM)
-            while time.monotonic() < deadline:
-                time.sleep(POLL_SECONDS)
-                os.killpg(process.pid, 0)  # raises once they have all ended
-
-
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    if sys.platform == "win32":
-        if process.poll() is None:
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
-    else:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)

@@ -4,10 +4,14 @@ import json
 import os
 import signal
 import subprocess
+import threading
 import time
 
 import pytest
 
+from ci_matrix.cancellation import background
+from ci_matrix.machines.docker import watchdog
+from ci_matrix.machines.docker.engine import connect
 from tests.machines import servers
 from tests.machines.proxy import faulty
 from tests.project import COMMAND
@@ -135,6 +139,21 @@ def test_an_engine_that_dies_mid_job_is_an_error(tmp_path, monkeypatch):
     (job,) = bench.record().jobs
     assert (process.returncode, job.status) == (3, "error"), err
     assert "stopped answering" in job.reason and "started" in job.log.read_text()
+
+
+def test_an_engine_that_freezes_is_an_error_soon_after_the_timeout(docker, monkeypatch):
+    monkeypatch.setattr(watchdog, "OVERDUE", (1, 2))
+    running = threading.Event()
+    running.set()
+    docker.define(job={"timeout": "3s", "steps": LONG}, then={"after": ["job"], "steps": [":"]})
+    background(lambda: docker.await_output("started") or running.clear())
+    with faulty(connect().address.removeprefix("http+"), {}, running) as address:
+        monkeypatch.setenv("DOCKER_HOST", address)
+        outcome = docker.run()
+        running.set()
+        docker.cli("clean").ok()
+    assert (outcome.code, outcome.statuses) == (3, {"job": "error", "then": "error"})
+    assert "has stopped answering" in outcome.reason()
 
 
 def test_the_engines_full_disk_is_an_error(far):

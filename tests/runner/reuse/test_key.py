@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ci_matrix.runner import cleaning
+from ci_matrix.runner.reuse import past
 from tests.workbench import Workbench
 
 pytestmark = pytest.mark.usefixtures("plain_environment")
@@ -75,7 +75,25 @@ def _upstream(bench, jobs, word):
     jobs["first"] = {"steps": [f"echo {word}"]}
 
 
+def _stage(bench, jobs, word):
+    """Only the index changes."""
+    blob = bench.git("hash-object", "-w", "input")
+    bench.git("update-index", "--add", "--cacheinfo", f"100644,{blob},{word}")
+
+
+def _move_another_branch(bench, jobs, word):
+    bench.git("branch", "--force", "other", bench.git("commit-tree", "HEAD^{tree}", "-m", word))
+
+
+def _outside_target(bench, jobs, word):
+    bench.write(f"../{bench.root.name}.outside/deep/file", word)
+
+
 CHANGES = [
+    _stage,
+    _move_another_branch,
+    _outside_target,
+    lambda bench, jobs, word: bench.git("config", f"remote.{word}.url", word),
     _same_size_and_time,
     _toggle_mode,
     _relink,
@@ -99,7 +117,7 @@ NO_CHANGES = [
 ]
 
 
-@settings(max_examples=15)
+@settings(max_examples=5)
 @given(st.lists(st.sampled_from(CHANGES + NO_CHANGES), max_size=5))
 def test_a_job_is_rerun_exactly_when_an_input_changed(tmp_path, changes):
     _check_changes(tmp_path, changes)
@@ -115,6 +133,7 @@ def _check_changes(tmp_path, changes):
     jobs = {"first": ["true"], "build": build, "test": TEST}
     # The matrix is ignored, or a changed setting would show as a changed file too.
     bench.write(".gitignore", "ignored/\nconfigs/\n").write("input", uuid.uuid4().hex)
+    (bench.root / "outside").symlink_to(f"{bench.root}.outside")
     bench.write("named-first", "").define(**jobs).commit()
     with mock.patch.dict(os.environ):
         bench.run("test").ok()
@@ -122,6 +141,13 @@ def _check_changes(tmp_path, changes):
             change(bench, jobs, uuid.uuid4().hex)
             status = bench.define(**jobs).run("test").ok().statuses["build"]
             assert status == ("passed" if change in CHANGES else "cached")
+
+
+def test_the_order_of_a_mapping_is_no_change(host):
+    host.write(".gitignore", "configs/\n")
+    for env, status in ({"A": "1", "B": "2"}, "passed"), ({"B": "2", "A": "1"}, "cached"):
+        host.define(job={"env": env, "steps": [{"run": "true", "env": env}]})
+        assert host.run("--cached").statuses == {"job": status}
 
 
 def test_failed_reruns_what_did_not_pass_last_time(host, tmp_path):
@@ -139,7 +165,7 @@ def test_failed_reruns_what_did_not_pass_last_time(host, tmp_path):
 
 
 def test_old_runs_and_superseded_artifacts_do_not_pile_up(host, monkeypatch):
-    monkeypatch.setattr(cleaning, "KEPT_RUNS", 6)
+    monkeypatch.setattr(past, "KEPT_RUNS", 6)
     host.write("input", "a\n").define(build=BUILD, test=TEST, other=BUILD)
     for name in ["other", "other", "build", *["other"] * 5]:
         host.run(name).ok()

@@ -1,0 +1,144 @@
+"""Whether a job would be reused, and what has changed if not. Nothing is run, pulled or built."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from ci_matrix import git
+from ci_matrix.cancellation import Stop
+from ci_matrix.errors import CiMatrixError
+from ci_matrix.machines.host.machine import host_identity
+from ci_matrix.matrix.decide import Decision
+from ci_matrix.matrix.job import ImageBuild, Job
+from ci_matrix.matrix.plan import Plan
+from ci_matrix.records.run import RunRecord
+from ci_matrix.runner.environment import Origin, job_environment
+from ci_matrix.runner.reuse import key as keys
+from ci_matrix.runner.reuse import stored_files
+from ci_matrix.runner.reuse.key import Handover, Key, Surroundings
+from ci_matrix.runner.reuse.past import PastResult, PastResults
+from ci_matrix.workspace.manifest import SourceTree, commit_tree, working_tree
+from ci_matrix.workspace.sources import parts_of
+
+if TYPE_CHECKING:
+    from ci_matrix.machines.docker.engine import Engine
+
+_UNKNOWN = "unknown"  # in place of a digest, which it never equals
+
+
+class Change(Struct, frozen=True):
+    part: str
+    names: tuple[str, ...] = ()  # of the files or variables, where they are known
+
+
+class Outlook(Struct, frozen=True, kw_only=True):
+    """What `run --cached` would make of this machine's records of a job."""
+
+    reusable: bool = False
+    run: str | None = None  # of the pass that it would reuse, or else of its last pass
+    changed: tuple[Change, ...] = ()  # since that pass
+    reason: str = ""  # why it is not reusable, other than a change
+
+
+class Forecast:
+    def __init__(self, plan: Plan, decisions: Mapping[str, Decision], origin: Origin) -> None:
+        self._plan = plan
+        self._decisions = decisions
+        self._origin = origin
+        self._past = PastResults(plan.root)
+        self._keys: dict[tuple[str, bool], Key] = {}
+
+    def outlook(self, job: Job) -> Outlook | None:
+        """None if the job has never run here."""
+        last = self._past.last_pass(job.name)
+        if not last:
+            reason = self._past.warning(job.name)
+            if self._past.of(job.name):
+                reason = "it has no pass on record"
+            return Outlook(reason=reason) if reason else None
+        try:
+            return self._compare(self._plan.local_job(job.name), last)
+        except (CiMatrixError, OSError) as error:
+            reason = str(error).partition("\n")[0].rstrip(".")
+            return Outlook(run=last.run.id, reason=f"its key is not known: {reason}")
+
+    def _compare(self, job: Job, last: PastResult) -> Outlook:
+        key = self._key(job, host=last.run.host)
+        if key.obstacle:
+            return Outlook(run=last.run.id, reason=key.obstacle)
+        same = self._past.find(job.name, key.fingerprint)
+        if same and not same.record.status.succeeded:
+            reason = f"with nothing changed, it ended as {same.record.status} in run {same.run.id}"
+            return Outlook(run=last.run.id, reason=reason)
+        if same and stored_files.are_intact(same.record, Stop()):
+            return Outlook(reusable=True, run=same.run.id)
+        if same:
+            return Outlook(run=same.run.id, reason="the files of that pass are gone or damaged")
+        if not last.record.key_parts:
+            return Outlook(run=last.run.id, reason="an older version of ci-matrix made that pass")
+        parts = keys.changed_parts(last.record.key_parts, key.stored_parts())
+        changed = tuple(Change(part, tuple(self._names(part, job, last.run))) for part in parts)
+        return Outlook(run=last.run.id, changed=changed)
+
+    def _key(self, job: Job, host: bool) -> Key:
+        if (job.name, host) not in self._keys:
+            self._keys[job.name, host] = keys.job_key(self._plan, job, self._given(job, host))
+        return self._keys[job.name, host]
+
+    def _given(self, job: Job, host: bool) -> Surroundings:
+        needs = {}
+        exports: dict[str, str] = {}
+        for name in self._decisions[job.name].needs:
+            key = self._key(self._plan.local_job(name), host)
+            past = self._past.find(name, key.fingerprint)
+            if past and past.record.status.succeeded:
+                needs[name] = Handover.of(past.record)
+            else:
+                needs[name] = Handover(key.fingerprint and _UNKNOWN, _UNKNOWN)
+                past = self._past.last_pass(name)
+            exports.update(past.record.exports if past else {})
+        machine, images = host_identity(), {}
+        if job.image and not host:
+            machine, images = self._engine.id, self._images(job)
+        return Surroundings(
+            machine=machine,
+            images=images,
+            tree=self._tree,
+            tree_parts=self._tree_parts,
+            environment=job_environment(self._plan, job, self._origin, exports),
+            needs=needs,
+        )
+
+    def _images(self, job: Job) -> dict[str, str]:
+        from ci_matrix.machines.docker.images.lookup import on_engine
+
+        def image_id(wanted: str | ImageBuild, platform: str = "") -> str:
+            image = on_engine(self._engine, self._plan.root, wanted, platform)
+            return image.id if image else _UNKNOWN
+
+        assert job.image
+        services = {name: image_id(service.image) for name, service in job.services.items()}
+        return keys.image_parts(image_id(job.image, job.docker.platform), services)
+
+    def _names(self, part: str, job: Job, run: RunRecord) -> Iterator[str]:
+        if part == keys.ENVIRONMENT and run.environment:
+            yield from keys.changed_parts(run.environment, keys.stored_environment())
+        if part == keys.FILES and not run.dirty and git.commit(self._plan.root, run.commit):
+            then = commit_tree(self._plan.root, run.commit)
+            yield from sorted(self._tree.differences(then))
+
+    @cached_property
+    def _tree(self) -> SourceTree:
+        return working_tree(self._plan.root.absolute())
+
+    @cached_property
+    def _tree_parts(self) -> dict[str, str]:
+        return parts_of(self._tree)
+
+    @cached_property
+    def _engine(self) -> "Engine":
+        from ci_matrix.machines.docker.engine import connect  # imports the Docker SDK
+
+        return connect()

@@ -1,0 +1,180 @@
+"""The key that decides whether a result can be reused: a digest of each thing that a job can see.
+
+`run`, `ci run`, `ci plan` and `why` all get it from `job_key`. Its parts have names for people, so
+that two keys can be compared.
+"""
+
+import hashlib
+import hmac
+import json
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+import ci_matrix
+from ci_matrix.files import write_atomically
+from ci_matrix.machines.gpus import VISIBLE_DEVICES
+from ci_matrix.machines.paths import user_folder
+from ci_matrix.matrix.job import Job
+from ci_matrix.matrix.plan import Plan
+from ci_matrix.records.run import JobRecord
+from ci_matrix.runner.environment import JobEnvironment, variables_to_compare
+from ci_matrix.workspace.hashing import file_id
+from ci_matrix.workspace.manifest import SourceTree
+from ci_matrix.workspace.sources import outside_links
+
+FILES, ENVIRONMENT, OUTSIDE_LINKS = "files", "environment", "link targets"
+
+# Every other field of a job is in its key, so a setting that is added later is safe by default.
+_NOT_IN_KEY = {
+    # These say when and where it runs.
+    *("pipelines", "paths", "labels", "unstable", "after", "after_base", "runner"),
+    *("checkout", "provider_settings"),
+    # These say where it was defined.
+    *("at", "origins", "matrix", "key", "own_axes"),
+    # These reach the job through another part.
+    *("name", "config", "axes", "env", "needs"),
+}
+# Variables that the user's shell changes by itself.
+_SHELL_STATE = {"_", "PWD", "OLDPWD", "SHLVL"}
+_STORED_DIGITS = 12  # enough to tell which part changed; only the whole key decides on reuse
+_SALT_BYTES = 32
+_SALT_LOCK = threading.Lock()
+
+
+class Key(NamedTuple):
+    parts: Mapping[str, str]
+    obstacle: str = ""  # why not all that the job can see is known, so that it is never reused
+
+    @property
+    def fingerprint(self) -> str:
+        return "" if self.obstacle else canonical_digest(self.parts)
+
+    def stored_parts(self) -> dict[str, str]:
+        return {name: digest[:_STORED_DIGITS] for name, digest in self.parts.items()}
+
+
+class Handover(NamedTuple):
+    """What one of a job's needs gives it."""
+
+    fingerprint: str  # the need's own
+    content: str  # a digest of its artifacts and exports, without their times; "" if it has none
+
+    @classmethod
+    def of(cls, record: JobRecord) -> "Handover":
+        return cls(record.fingerprint, record.artifact_content)
+
+
+class Surroundings(NamedTuple):
+    """What a job gets that the plan does not hold."""
+
+    machine: str  # the engine's id, or this machine's
+    images: Mapping[str, str]  # digests, by part; empty with no container
+    tree: SourceTree
+    tree_parts: Mapping[str, str]
+    environment: JobEnvironment
+    needs: Mapping[str, Handover]
+
+
+def job_key(plan: Plan, job: Job, given: Surroundings) -> Key:
+    visible_gpus = os.environ.get(VISIBLE_DEVICES[job.gpu]) if job.gpu in VISIBLE_DEVICES else None
+    parts = {
+        "ci-matrix itself": _own_code(),
+        "machine": canonical_digest([given.machine, visible_gpus]),
+        **given.images,
+        **given.tree_parts,
+        **dict(_settings(plan, job)),
+    }
+    for name, value in variables_to_compare(job, given.environment.variables).items():
+        parts[f"variable {name}"] = canonical_digest(value)
+    for name, value in given.environment.secrets.items():
+        parts[f"secret {name}"] = _private_digest(value, _salt())
+    if not given.images:
+        parts[ENVIRONMENT] = canonical_digest(_inherited_variables())
+        parts[OUTSIDE_LINKS] = outside_links(given.tree)
+    for name, need in given.needs.items():
+        parts[f"need {name}"] = canonical_digest(need)
+    return Key(parts, _obstacle(job, given))
+
+
+def image_parts(own: str | None, services: Mapping[str, str]) -> dict[str, str]:
+    """The `images` of `Surroundings`, from the digests of a job's image and its services'."""
+    if own is None:
+        return {}
+    return {"image": own, **{f"image of service {name}": each for name, each in services.items()}}
+
+
+def _obstacle(job: Job, given: Surroundings) -> str:
+    if job.docker.volumes:
+        return "what is in its `docker.volumes` is not known"
+    for name, need in given.needs.items():
+        if not need.fingerprint:
+            return f"it needs {name}, which is never reused"
+    return ""
+
+
+def _settings(plan: Plan, job: Job) -> Iterator[tuple[str, str]]:
+    for name in Job.__struct_fields__:
+        value = None if name in _NOT_IN_KEY else msgspec.to_builtins(getattr(job, name))
+        if value:
+            yield f"setting {name}", canonical_digest(value)
+    for option in job.docker.security_opt:
+        kind, _, profile = option.partition("=")
+        if kind == "seccomp":
+            yield f"seccomp profile {profile}", file_id(plan.root / profile, "sha256")
+
+
+def changed_parts(earlier: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    return sorted(name for name in {*earlier, *now} if earlier.get(name) != now.get(name))
+
+
+def stored_environment() -> dict[str, str]:
+    """For a run's record, so that a change of ENVIRONMENT can be traced to a variable."""
+    return {name: digest[:_STORED_DIGITS] for name, digest in _inherited_variables().items()}
+
+
+def _inherited_variables() -> dict[str, str]:
+    """A digest of each variable that a job with no container gets from this process."""
+    salt = _salt()
+    names = os.environ.keys() - _SHELL_STATE
+    return {name: _private_digest(os.environ[name], salt) for name in names}
+
+
+def canonical_digest(value: object) -> str:
+    """The same for equal values, in whatever order their mappings were filled."""
+    # Not msgspec, which refuses the surrogates that stand for bytes that are not UTF-8.
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def _private_digest(value: str, salt: bytes) -> str:
+    return hmac.new(salt, os.fsencode(value), "sha256").hexdigest()
+
+
+def _salt() -> bytes:
+    """Kept outside the records, so that they offer no way to test a guess at a secret."""
+    path = user_folder() / "salt"
+    with _SALT_LOCK:
+        with suppress(OSError):
+            salt = path.read_bytes()
+            if len(salt) == _SALT_BYTES:
+                return salt
+        salt = os.urandom(_SALT_BYTES)
+        with suppress(OSError):  # then each key has another salt, and nothing is reused
+            write_atomically(path, salt, sync=False)
+        return salt
+
+
+@cache
+def _own_code() -> str:
+    """A version number would stay the same between two commits that run jobs differently."""
+    package = Path(ci_matrix.__file__).parent
+    digest = hashlib.sha256()
+    for name in sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py")):
+        digest.update(b"%s\0%s\0" % (name.encode(), (package / name).read_bytes()))
+    return digest.hexdigest()
