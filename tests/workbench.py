@@ -11,7 +11,7 @@ import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ci_matrix.machines.docker.spec import PROJECT_LABEL
+from ci_matrix.machines.docker.spec import PROJECT_LABEL, RUN_LABEL
 from ci_matrix.machines.paths import project_id
 from ci_matrix.records import history
 from tests.conftest import BASE_IMAGE
@@ -80,10 +80,12 @@ class Workbench(Project):
         for process in self._processes:
             process.kill()
             process.communicate()
-        left = self.containers()
-        if left or self._builds:
+        # Only what is kept on purpose may be left, and `clean` must remove that.
+        found = self.containers() + self.volumes()
+        if found or self._builds:
             self.cli("clean")
-        assert not left
+        assert not [each for each in found if RUN_LABEL in each["Labels"]]
+        assert not found or not self.containers() + self.volumes()
 
     def define(self, axes=None, **jobs):
         """A job is its steps, or its settings. Without axes, its name is its key."""
@@ -129,6 +131,9 @@ class Workbench(Project):
 
     def networks(self):
         return self.engine.api.networks(filters=self._ours())
+
+    def volumes(self):
+        return (self.engine and self.engine.api.volumes(filters=self._ours())["Volumes"]) or []
 
     def images(self):
         return self.engine.api.images(filters=self._ours())

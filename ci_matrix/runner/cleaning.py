@@ -16,7 +16,7 @@ from ci_matrix.workspace import disk
 if TYPE_CHECKING:
     from ci_matrix.machines.docker.engine import Engine
 
-SOURCES = "sources.tar"
+_OLD_SOURCES = "sources.tar"  # in the folder of a run of an earlier version
 RUNS_WITH_ALL_ARTIFACTS = 3
 KEYS_WITH_ARTIFACTS = 3  # for each job, so that going back to another branch reruns nothing
 
@@ -29,6 +29,10 @@ class Freed(NamedTuple):
 
 def caches_folder(root: Path) -> Path:
     return root / STATE_FOLDER / "caches"
+
+
+def backups_folder(root: Path) -> Path:
+    return root / STATE_FOLDER / "sources"
 
 
 def bisect_folder(root: Path) -> Path:
@@ -69,7 +73,7 @@ def _remove_leftovers(root: Path) -> None:
     """Remove the copies of the sources, and the half-written files, of runs that were killed."""
     # Each list is made before asking who is running, so it has nothing of a run that starts later.
     for folder in history.runs_folder(root).glob("*"):
-        found = [*folder.glob(SOURCES), *folder.glob("*.tmp"), *folder.glob("jobs/*/.*.tmp")]
+        found = [*folder.glob(_OLD_SOURCES), *folder.glob("*.tmp"), *folder.glob("jobs/*/.*.tmp")]
         if found and not history.is_running(folder):
             for path in found:
                 disk.remove(path)
@@ -85,6 +89,7 @@ def clean_engine(root: Path, engine: "Engine") -> Iterator[Freed]:
 
     yield Freed("container", cleanup.remove_orphans(root, engine), None)
     if not has_live_run(root):
+        yield Freed("kept workspace", cleanup.remove_kept_copies(root, engine), None)
         yield Freed("image", *cleanup.remove_images(root, engine))
 
 
@@ -96,6 +101,7 @@ def clean_files(root: Path, keep: int) -> Iterator[Freed]:
     prune_runs(root)
     if not has_live_run(root):
         yield _remove("cache", list(caches_folder(root).glob("*")))
+        disk.remove(backups_folder(root))  # mostly hard links to git's files, so not counted
     yield _remove("download", list((root / STATE_FOLDER / DOWNLOADS).glob("*/")))
     yield _remove_idle_workspaces(root)
     yield _remove_idle_bisection(root)

@@ -28,7 +28,8 @@ from ci_matrix.runner.reuse.past import PastResults
 from ci_matrix.workspace import disk
 from ci_matrix.workspace.changes import is_dirty
 from ci_matrix.workspace.manifest import SourceTree
-from ci_matrix.workspace.sources import Sources, snapshot
+from ci_matrix.workspace.snapshot import take_snapshot
+from ci_matrix.workspace.sources import Sources
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -125,11 +126,10 @@ def start_run(request: RunRequest, jobs: Sequence[Job]) -> Iterator[RunContext]:
         folder.mkdir(parents=True)
         cleanup.callback(_tidy, request.plan, folder)
         cleanup.enter_context(FileLock(folder / history.LOCK))
-        archive = folder / cleaning.SOURCES
-        sources = background(lambda: snapshot(request.source_tree(), archive, stop))
+        sources = background(lambda: _sources(request, folder))
         commit = request.origin.sha
         dirty = background(lambda: bool(commit) and is_dirty(sources.result().tree, commit))
-        cleanup.callback(sources.exception)  # waits for the thread, so it writes nothing later
+        cleanup.callback(_drop_unused_backups, sources, root, folder)
         cleanup.callback(stop.request, "the run is over")
         cleanup.callback(machines.close)
         yield RunContext(
@@ -148,6 +148,19 @@ def start_run(request: RunRequest, jobs: Sequence[Job]) -> Iterator[RunContext]:
             masked_values=values_to_mask(request.plan, request.origin.env),
             warnings=set(),
         )
+
+
+def _sources(request: RunRequest, folder: Path) -> Sources:
+    backups = cleaning.backups_folder(request.plan.root.absolute())
+    scratch = folder / "checkout.tmp"
+    return Sources(take_snapshot(request.source_tree(), backups, scratch, request.stop))
+
+
+def _drop_unused_backups(sources: Future[Sources], root: Path, folder: Path) -> None:
+    if sources.exception():  # this waits for the thread, so it writes nothing later
+        return
+    if not any(map(history.is_running, set(history.runs_folder(root).glob("*")) - {folder})):
+        sources.result().snapshot.backups.remove_unused()
 
 
 def _header(request: RunRequest, jobs: Sequence[Job], run_id: str, started: datetime) -> RunRecord:

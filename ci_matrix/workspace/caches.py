@@ -10,6 +10,7 @@ import struct
 import tarfile
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -92,6 +93,13 @@ def write(archive: Path, members: Iterable[Member], record: Record, stop: Stop) 
         for part in (tars.encode(members), [tars.END, record.data]):
             tars.write_sparse(stream, tars.hashed(stop.checking(part), digest))
         stream.write(_FOOTER.pack(len(record.data), digest.digest(), _MARK))
+
+
+def read_record(file: Path, stop: Stop) -> Record | None:
+    """The record of a folder that is kept elsewhere. None if it is missing or damaged."""
+    with suppress(FileNotFoundError, DamagedCacheError), file.open("rb") as stream:
+        return _checked_record(stream, stop)
+    return None
 
 
 def _identity(stream: BinaryIO) -> tuple[int, int, int]:

@@ -14,16 +14,15 @@ import stat
 import time
 from array import array
 from bisect import bisect_left
-from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ci_matrix.cancellation import Stop
-from ci_matrix.workspace import artifacts, caches, disk, git_index, tars
+from ci_matrix.workspace import artifacts, caches, disk, tars
 from ci_matrix.workspace.caches import Cache, DamagedCacheError, Record
+from ci_matrix.workspace.hashing import blob_id
 from ci_matrix.workspace.manifest import Entry
 from ci_matrix.workspace.sources import Sources, wait_until_past
 from ci_matrix.workspace.tars import Member
@@ -32,7 +31,7 @@ _CLOCK_TOLERANCE = 60  # seconds by which an engine's clock may be ahead of ours
 
 
 class Contents:
-    """Caches, sources and artifacts, which are unpacked in that order, so later ones win.
+    """Caches, sources and artifacts. Of two at one path, the later in that order wins.
 
     `archives` has the stored cache of each folder, which need not exist yet. `lasting` has folders
     on this machine that keep their own content between runs, each with a file for its record.
@@ -55,7 +54,7 @@ class Contents:
         self._lasting = lasting
         self._written: set[str] = set()
         self._received = _artifact_entries(needs, stop) if archives or lasting else {}
-        self.files = ChainMap(self._received, sources.tree.entries)
+        self.files = sources.files | self._received if self._received else sources.files
         self._times = _Times(self.files if archives or lasting else {})
         for folder, archive in archives.items():
             self._consider_cache(folder, archive)
@@ -65,8 +64,9 @@ class Contents:
         self.has_own_times = not (self.caches or existing)  # those of the snapshot
         if self._times.has_changes:
             self._times.newest = max([self._times.newest, *map(disk.newest, existing)])
-            # No source may be in the future; for git, a converted one must be a second old.
-            wait_until_past(self._times.newest + bool(sources.converted), stop)
+            wait_until_past(self._times.newest, stop)  # no source may be in the future
+        converted = sources.snapshot.converted & self.files.keys()
+        wait_until_past(max(map(self._mtime, converted), default=0), stop)  # see `_index`
         # Steps write to a lasting folder directly, and may be cut short with a file half written.
         # So until they are known to have ended, its record says that every source has changed.
         for record_file in lasting.values():
@@ -77,30 +77,44 @@ class Contents:
 
         Next time those count as changed.
         """
-        self._written = {name for name in names if name in self.files}
+        self._written = {
+            name
+            for name in names
+            if name in self.files and not (stat.S_ISDIR(self.files[name].mode) or is_git_file(name))
+        }
         self._record_lasting()
 
     def record(self) -> Record:
         """What to store with a cache that this job leaves."""
         return Record.of(self._settings, self._dated(self.files))
 
-    def source_members(self) -> Iterator[Member]:
-        members = tars.read(self.sources.archive)
-        if self.has_own_times:
-            yield from members
-            return
-        indexes = {f"{self.sources.git_folder(f)}/index": f for f in self.sources.tree.repositories}
-        for info, content in members:
-            if info.name in indexes:
-                index = self._dated_index(indexes[info.name], b"".join(content))
-                yield tars.file(info.name, index)
-                continue
-            name = info.name.removeprefix(f"{self.sources.folder}/")
-            if info.isdir() and self._times.has_changes:  # a rule may depend on a folder
-                info.mtime = max(info.mtime, self._times.newest + 1)
-            elif name in self.files and not info.isdir():
-                info.mtime = self._mtime(name)
-            yield Member(info, content)
+    def listing(self) -> Iterator[tuple[str, Entry]]:
+        """The sources as the job is to get them, sorted by name."""
+        for name in self.sources.names:
+            yield name, self._entry(name)
+
+    def source_members(self, names: Iterable[str] | None = None) -> Iterator[Member]:
+        """All of them, or some with their folders. They are named from the root of a sandbox."""
+        chosen = self.sources.names if names is None else self._with_folders(names)
+        members = (self._source_member(name) for name in chosen)
+        return tars.with_parents(tars.under(self.sources.folder, members))
+
+    def cache_members(self, folder: str, place: str) -> Iterator[Member]:
+        """One cache, less what sources replace. `place` is its path from the project's folder."""
+        files = self.sources.files
+
+        def is_replaced(name: str, is_folder: bool) -> bool:
+            path = posixpath.normpath(f"{place}/{name}")
+            if path in files and not is_folder:
+                return True
+            on_the_way = (files.get(each) for each in (*tars.parents(path), path))
+            return any(entry and not stat.S_ISDIR(entry.mode) for entry in on_the_way)
+
+        for member in self.caches[folder].members():
+            info = member.info
+            names = [info.name, info.linkname] if info.islnk() else [info.name]
+            if not any(is_replaced(name, info.isdir()) for name in names):
+                yield member
 
     def artifact_members(self) -> Iterator[Member]:
         for member in artifacts.members(self._needs):
@@ -108,13 +122,50 @@ class Contents:
                 member.info.mtime = self._mtime(member.info.name)
             yield member
 
+    def _with_folders(self, names: Iterable[str]) -> list[str]:
+        """Writing a file changes its folder's mtime, which the folder's own member sets again."""
+        chosen = {".", *names}
+        for folder in {posixpath.dirname(name) for name in chosen}:
+            chosen.update(tars.parents(f"{folder}/"))
+        files, objects = self.sources.files, self.sources.objects
+        return sorted(name for name in chosen if name in files or name in objects)
+
+    def _entry(self, name: str) -> Entry:
+        entry = self.sources.files.get(name)
+        if entry is None:
+            return self.sources.objects[name]
+        if self.has_own_times:
+            return entry
+        if name in self.sources.indexes:
+            index, mtime = self._index(name)
+            return replace(entry, hash=blob_id("sha1", index), mtime=mtime)
+        return replace(entry, mtime=self._mtime(name))
+
+    def _source_member(self, name: str) -> Member:
+        if name not in self.sources.indexes:
+            return self.sources.member(name, self._entry(name))
+        index, mtime = self._index(name)
+        member = tars.file(name, index)
+        member.info.mtime = mtime
+        return member
+
+    def _index(self, name: str) -> tuple[bytes, int]:
+        """It is newer than converted files, or git would read them, and it lacks their filter."""
+        index = self.sources.index(name, self._mtime_in_index)[0]
+        converted = self.sources.snapshot.converted
+        return index, max([self._mtime(name), *(self._mtime(each) + 1 for each in converted)])
+
+    def _mtime_in_index(self, name: str) -> int:
+        return 0 if name in self._received else self._mtime(name)
+
     def _mtime(self, name: str) -> int:
         own = self.files[name].mtime
         if self.has_own_times:
             return own
         earlier = self._times.earlier(name)
         if earlier is None:
-            return max(own, self._times.newest + 1)
+            # Jobs then agree on the date where they can, and so share an engine's copy.
+            return max(own, self._times.newest + 1, self.sources.snapshot.taken)
         # An artifact was built from the sources, and must not become older than they are.
         return max(own, earlier) if name in self._received else earlier
 
@@ -125,19 +176,8 @@ class Contents:
 
     def _record_lasting(self) -> None:
         for record_file in self._lasting.values():
-            record = Record.of("", self._dated(self.sources.tree.entries))
+            record = Record.of("", self._dated(self.sources.files))
             caches.write(record_file, [], record, self._stop)
-
-    def _dated_index(self, folder: str, index: bytes) -> bytes:
-        tree = self.sources.tree
-
-        def stat_of(staged: git_index.IndexEntry) -> tuple[int, int]:
-            name = tree.path_of(folder, staged.name)
-            if not staged.mtime or name in self._received:
-                return 0, 0
-            return self._mtime(name), staged.size
-
-        return git_index.with_stats(index, tree.repositories[folder].algorithm, stat_of)
 
     def _consider_cache(self, folder: str, archive: Path) -> None:
         try:
@@ -181,9 +221,7 @@ class Contents:
         return ""
 
     def _consider_lasting(self, record_file: Path) -> None:
-        record = None
-        with suppress(FileNotFoundError, DamagedCacheError):
-            record = Cache(record_file, self._stop).record
+        record = caches.read_record(record_file, self._stop)
         # Jobs share such a folder, so its record has neither one job's settings nor its artifacts.
         found = _Times(self.files, self._times.names)
         found.compare(record, "")
@@ -213,10 +251,10 @@ class _Times:
         deleted = []
         for name, entry in earlier_files:
             self.newest = max(self.newest, entry.mtime)
-            if name not in self._files:
-                deleted.append(name)
-            elif entry.same_content(self._files[name]):
+            if entry.same_content(self._files.get(name)):
                 self._earlier[bisect_left(self.names, name)] = entry.mtime
+            elif name not in self._files and not (stat.S_ISDIR(entry.mode) or is_git_file(name)):
+                deleted.append(name)
         changed = (n for n, t in zip(self.names, self._earlier, strict=True) if t == self._CHANGED)
         # Tools look through a link at its target's mtime, and a deleted file has none. So neither
         # change can be shown to them, except by making everything new.
@@ -249,6 +287,10 @@ def _artifact_entries(needs: Mapping[str, Path], stop: Stop) -> dict[str, Entry]
             mode = info.mode | (stat.S_IFLNK if info.issym() else stat.S_IFREG)
             entries[info.name] = Entry(mode, digest.hexdigest(), info.size, int(info.mtime))
     return entries
+
+
+def is_git_file(name: str) -> bool:
+    return "/.git/" in f"/{name}"
 
 
 def _stem(path: str) -> str:

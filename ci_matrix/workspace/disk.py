@@ -14,7 +14,7 @@ from ci_matrix.workspace.tars import CHUNK, Member, header, write_sparse
 
 
 class FileChangedError(MachineError):
-    """A file became shorter after its size was written to a tar."""
+    """A file is no longer what it was when it was listed."""
 
 
 def member(path: Path, name: str) -> Member | None:
@@ -26,7 +26,7 @@ def member(path: Path, name: str) -> Member | None:
     mode, mtime = stat.S_IMODE(found.st_mode), found.st_mtime
     if stat.S_ISREG(found.st_mode):
         info = header(name, tarfile.REGTYPE, mode, mtime, found.st_size)
-        return Member(info, _content(path, found.st_size))
+        return Member(info, content(path, found.st_size))
     if stat.S_ISLNK(found.st_mode):
         target = os.readlink(path)  # noqa: PTH115  # pathlib would tidy the text
         return Member(header(name, tarfile.SYMTYPE, mode, mtime, link=target))
@@ -35,7 +35,18 @@ def member(path: Path, name: str) -> Member | None:
     return None
 
 
-def _content(path: Path, size: int) -> Iterator[bytes]:
+def read_start(path: Path, size: int) -> bytes | None:
+    """None if it is no longer a file that can be read."""
+    try:
+        if not stat.S_ISREG(path.lstat().st_mode):
+            return None
+        with path.open("rb", buffering=0) as file:
+            return file.read(size)
+    except OSError:
+        return None
+
+
+def content(path: Path, size: int) -> Iterator[bytes]:
     with path.open("rb", buffering=0) as file:
         while size:
             chunk = file.read(min(size, CHUNK))
@@ -78,7 +89,7 @@ def unpack(members: Iterable[Member], top: Path, stop: Stop) -> None:
             raise CheckFailedError(f"{name} would be unpacked outside {top}")
         return path
 
-    for info, content in stop.checking(members):
+    for info, chunks in stop.checking(members):
         if info.name == ".":
             continue
         path = inside(info.name)
@@ -98,7 +109,7 @@ def unpack(members: Iterable[Member], top: Path, stop: Stop) -> None:
             os.utime(path, (info.mtime, info.mtime))
         else:
             with path.open("xb") as file:
-                write_sparse(file, stop.checking(content))
+                write_sparse(file, stop.checking(chunks))
             path.chmod(info.mode & 0o777)
             os.utime(path, (info.mtime, info.mtime))
 

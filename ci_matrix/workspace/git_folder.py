@@ -6,15 +6,17 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from ci_matrix import git
 from ci_matrix.errors import MachineError
-from ci_matrix.workspace import disk, git_index, tars
+from ci_matrix.workspace import git_index
 from ci_matrix.workspace.repository import Repository, quoted
-from ci_matrix.workspace.tars import Member
 
-_MANY_OBJECTS = 100
+_PACK_FILE = re.compile(r"\w+-[0-9a-f]+\.(pack|idx|rev|promisor|mtimes)")
+_LOOSE_FOLDER = re.compile("[0-9a-f]{2}")
+_LOOSE_OBJECT = re.compile("[0-9a-f]+")
 _COPIED_SETTINGS = (
     r"^(core\.(repositoryformatversion|filemode|autocrlf|eol|symlinks)"
     r"|extensions\.(objectformat|partialclone)"
@@ -38,21 +40,21 @@ class GitFolder:
         # Git has several ways to store refs, so we ask it and do not copy its files.
         listed = repository.output("for-each-ref", "--format=%(objectname) %(refname)") or b""
         refs = [ref for ref in listed.splitlines(keepends=True) if b" refs/stash" not in ref]
-        self._files = {
+        self.files = {  # all but the index and the objects, named from the git folder
             "HEAD": os.fsencode(f"{head}\n"),
             "packed-refs": b"".join(refs),
             "config": self._read_config(),
         }
         for name in ("shallow", "info/exclude"):
             if (repository.common_folder / name).is_file():
-                self._files[name] = (repository.common_folder / name).read_bytes()
+                self.files[name] = (repository.common_folder / name).read_bytes()
 
     def parts(self) -> dict[str, bytes]:
         """All that a job can see here, by a name for people. Objects follow from the refs."""
         staged = hashlib.sha256()
         for entry in git_index.entries(self.index, self._repository.algorithm):
             staged.update(ascii((entry.name, entry.mode, entry.object_id, entry.flags)).encode())
-        files = self._files
+        files = self.files
         return {
             "git HEAD": files["HEAD"],
             "git refs": files["packed-refs"],
@@ -61,14 +63,17 @@ class GitFolder:
             "git settings": files["config"] + b"\0" + files.get("info/exclude", b""),
         }
 
-    def members(self) -> Iterator[Member]:
-        """Named from the git folder. The index is left to the caller, who knows files' times."""
-        yield from map(tars.folder, (".", "info", "objects", "refs", "refs/heads", "refs/tags"))
-        for name, data in self._files.items():
-            yield tars.file(name, data)
+    def objects(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        """Each file of objects, with its name from the git folder."""
         for store in self._object_stores():
-            yield from disk.walk((store / "pack").resolve(), "objects/pack")
-            yield from self._loose_objects(store)
+            # Packs come last, since `git gc` makes a new one before it removes loose objects.
+            for folder in sorted(store.iterdir()):
+                pattern = _LOOSE_OBJECT if _LOOSE_FOLDER.fullmatch(folder.name) else _PACK_FILE
+                if pattern is _PACK_FILE and folder.name != "pack":
+                    continue
+                with suppress(FileNotFoundError), os.scandir(folder) as files:
+                    found = [file for file in files if pattern.fullmatch(file.name)]
+                    yield from ((f"objects/{folder.name}/{file.name}", file) for file in found)
 
     def _read_config(self) -> bytes:
         found = self._repository.output("config", "--local", "-z", "--get-regexp", _COPIED_SETTINGS)
@@ -120,26 +125,6 @@ class GitFolder:
                 if line and not line.startswith("#") and other.is_dir() and other not in stores:
                     stores.append(other)
         return stores
-
-    def _loose_objects(self, store: Path) -> Iterator[Member]:
-        """Many are packed first: an engine is much slower with each file than git is."""
-        loose = [path for path in store.glob("??/*") if re.fullmatch("[0-9a-f]+", path.name)]
-        if len(loose) > _MANY_OBJECTS:
-            with tempfile.TemporaryDirectory() as scratch:
-                packs = Path(scratch, "pack")
-                packs.mkdir()
-                packed = self._repository.output(
-                    *("pack-objects", "--quiet", "--window=0", "--compression=1", f"{packs}/pack"),
-                    stdin="".join(f"{path.parent.name}{path.name}\n" for path in loose).encode(),
-                    # Git writes its temporary files among its objects, so it is given another home.
-                    GIT_OBJECT_DIRECTORY=scratch,
-                    GIT_ALTERNATE_OBJECT_DIRECTORIES=str(store.absolute()),
-                )
-                if packed is not None:
-                    yield from disk.walk(packs, "objects/pack")
-                    return
-        for path in loose:
-            yield from disk.walk(path, f"objects/{path.parent.name}/{path.name}")
 
 
 def _without_login(text: str) -> str:

@@ -1,75 +1,173 @@
-"""A source tree, copied once for a run so that later edits cannot reach its jobs."""
+"""What a job gets of a snapshot: files, folders and `.git`, each with an mtime."""
 
 import hashlib
 import os
 import posixpath
 import stat
-import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from ci_matrix.cancellation import Stop
-from ci_matrix.workspace import disk, git_index, tars
-from ci_matrix.workspace.changes import stored_as
+from ci_matrix.workspace import git_index, tars
 from ci_matrix.workspace.git_folder import GitFolder
-from ci_matrix.workspace.hashing import blob_hasher, blob_id, file_id
+from ci_matrix.workspace.hashing import blob_id, file_id
 from ci_matrix.workspace.manifest import Entry, SourceTree
 from ci_matrix.workspace.repository import SUBMODULE
+from ci_matrix.workspace.snapshot import Snapshot
 from ci_matrix.workspace.tars import Member
 
 WORKSPACE = "workspace"
 REPOSITORY = "repository"  # holds the project's folder, if that is not the repository's top
-_TRIES = 3
 _LONGEST_WAIT = 3  # seconds
 _MOST_OUTSIDE_FILES = 10_000
 _MOST_OUTSIDE_BYTES = 256 * 2**20
+_FOLDER = stat.S_IFDIR | 0o755
+_PLAIN_GIT_FOLDERS = (
+    "",
+    "/info",
+    "/objects",
+    "/objects/pack",
+    "/refs",
+    "/refs/heads",
+    "/refs/tags",
+)
 
 
-class Sources(NamedTuple):
-    """A tar of a source tree and its `.git` folders."""
+class Sources:
+    """Names start at the project's folder, which is ".". Its `.git` may be above that.
 
-    archive: Path
-    folder: str  # where the project is in the archive
-    parts: dict[str, str]  # a digest of each thing in it that a job can see, by a name for people
-    notes: tuple[str, ...]
-    tree: SourceTree  # exactly what the archive holds
-    # Files that match git's index only through a filter or a change of line endings.
-    converted: frozenset[str]
-
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(ascii(sorted(self.parts.items())).encode()).hexdigest()
-
-    def git_folder(self, repository: str) -> str:
-        """Where the `.git` of one of the tree's repositories is in the archive."""
-        top = f"{self.folder}/{repository}" if repository else self.folder.partition("/")[0]
-        return f"{top}/.git"
-
-
-def snapshot(tree: SourceTree, archive: Path, stop: Stop) -> Sources:
-    """Copy a tree's files into a tar.
-
-    Files are hashed again as they are copied, and the result's `tree` has those hashes. It differs
-    from the given tree if a file was saved in between, or if git converts a commit's files when it
-    checks them out.
+    With `patterns`, there are only the files that those match, and no `.git`.
     """
-    if tree.commit:
-        archive.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=archive.parent.absolute(), suffix=".tmp") as scratch:
-            root, git_folders = _check_out(tree, Path(scratch), stop)
-            return _Copy(tree, root, git_folders, stop).write(archive)
-    git_folders = {name: GitFolder(repository) for name, repository in tree.repositories.items()}
-    for _ in range(_TRIES - 1):
-        try:
-            return _Copy(tree, tree.root, git_folders, stop).write(archive)
-        except disk.FileChangedError:
-            stop.sleep(0.2)  # an editor is in the middle of saving it
-    return _Copy(tree, tree.root, git_folders, stop).write(archive)
+
+    def __init__(self, snapshot: Snapshot, patterns: tuple[str, ...] = ()) -> None:
+        self.snapshot = snapshot
+        self.patterns = patterns
+        self.tree = snapshot.tree.matching(patterns) if patterns else snapshot.tree
+        self.notes = tuple(self.tree.notes)
+        self.folder = _folder(self.tree)  # where the project is, from the root of a sandbox
+        self._git_folders = snapshot.git_folders if self.tree.with_git else {}
+        # The repository of each index, by the index's name.
+        self.indexes = {
+            f"{snapshot.git_path(folder)}/index": folder
+            for folder, git_folder in self._git_folders.items()
+            if git_folder.index
+        }
+        self._git_files = {
+            f"{snapshot.git_path(folder)}/{name}": data
+            for folder, git_folder in self._git_folders.items()
+            for name, data in git_folder.files.items()
+        }
+        self._matching: dict[tuple[str, ...], Sources] = {}
+
+    def matching(self, patterns: Iterable[str]) -> "Sources":
+        """Only the files that these gitignore patterns match."""
+        key = tuple(patterns)
+        if key not in self._matching:
+            self._matching[key] = Sources(self.snapshot, key)
+        return self._matching[key]
+
+    @cached_property
+    def parts(self) -> dict[str, str]:
+        """A digest of each thing that a job can see, by a name for people."""
+        return _parts(self.tree, self._git_folders)
+
+    @cached_property
+    def files(self) -> dict[str, Entry]:
+        """All that a build may depend on: files, folders, and those of git but for its objects."""
+        files = self.tree.entries | _folders(self.tree.entries)
+        # Git's files are dated by what the indexes hold, so that the same state has the same date.
+        newest = tars.LONG_AGO
+        git_files = dict(self._git_files)
+        for name in self.indexes:
+            git_files[name], newest_in_it = self.index(name, lambda path: files[path].mtime)
+            newest = max(newest, newest_in_it)
+        date = min(newest + 1, int(time.time()))  # git reads files that are no older than its index
+        for name, data in git_files.items():
+            files[name] = Entry(stat.S_IFREG | 0o644, blob_id("sha1", data), len(data), date)
+        return files
+
+    @cached_property
+    def objects(self) -> dict[str, Entry]:
+        """Git's objects, and the folders in `.git`."""
+        objects = {}
+        folder_entry = Entry(_FOLDER, "", mtime=tars.LONG_AGO)
+        for folder in self._git_folders:
+            top = self.snapshot.git_path(folder)
+            objects.update({top + name: folder_entry for name in _PLAIN_GIT_FOLDERS})
+            for name, entry in self.snapshot.objects[folder].items():
+                objects[f"{top}/{name.rpartition('/')[0]}"] = folder_entry
+                objects[f"{top}/{name}"] = entry
+        return objects
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the files and the objects, sorted."""
+        return sorted([*self.files, *self.objects])
+
+    @cached_property
+    def size(self) -> int:
+        return sum(entry.size for each in (self.files, self.objects) for entry in each.values())
+
+    def index(self, name: str, mtime_of: Callable[[str], int]) -> tuple[bytes, int]:
+        """An index that has these mtimes for the files that match it; and its latest mtime."""
+        tree, folder = self.tree, self.indexes[name]
+        newest = 0
+
+        def stat_of(staged: git_index.IndexEntry) -> tuple[int, int]:
+            nonlocal newest
+            path = tree.path_of(folder, staged.name)
+            if path not in tree.entries:
+                return 0, 0
+            found = mtime_of(path), tree.entries[path].size
+            if path in self.snapshot.unstaged:
+                # With what it had before, an edit leaves the index the same, and it is not sent.
+                earlier = staged.mtime, staged.size
+                found = (0, 0) if found == earlier else earlier
+            newest = max(newest, found[0])
+            return found
+
+        index, algorithm = self._git_folders[folder].index, tree.repositories[folder].algorithm
+        return git_index.with_stats(index, algorithm, stat_of), newest
+
+    def member(self, name: str, entry: Entry) -> Member:
+        """Anything but an index, with the mtime that the entry has."""
+        if stat.S_ISDIR(entry.mode):
+            member = tars.folder(name)
+        elif name in self.tree.entries:
+            member = self.snapshot.file_member(name, entry)
+        elif name in self._git_files:
+            member = tars.file(name, self._git_files[name])
+        else:
+            member = self.snapshot.object_member(name, entry)
+        member.info.mtime = entry.mtime
+        return member
+
+
+def _folders(entries: dict[str, Entry]) -> dict[str, Entry]:
+    """A rule may depend on a folder. So its hash is of its files' names, and it is as new."""
+    digests = defaultdict(hashlib.sha256, {".": hashlib.sha256()})
+    mtimes: dict[str, int] = {}
+
+    def add(name: str, mtime: int) -> None:
+        parent = name.rpartition("/")[0] or "."
+        if parent not in digests:
+            add(parent, 0)
+        digests[parent].update(f"{name}\0".encode(errors="surrogateescape"))
+        if mtime > mtimes.get(parent, 0):
+            mtimes[parent] = mtime
+
+    for name, entry in entries.items():
+        add(name, entry.mtime)
+        if entry.mode in (SUBMODULE, stat.S_IFDIR):
+            digests.setdefault(name, hashlib.sha256())
+    return {
+        name: Entry(_FOLDER, digest.hexdigest()[:16], mtime=mtimes.get(name, tars.LONG_AGO))
+        for name, digest in digests.items()
+    }
 
 
 def parts_of(tree: SourceTree) -> dict[str, str]:
@@ -93,99 +191,6 @@ def _parts(tree: SourceTree, git_folders: dict[str, GitFolder]) -> dict[str, str
 def _folder(tree: SourceTree) -> str:
     prefix = tree.repositories[""].prefix if "" in tree.repositories else ""
     return posixpath.normpath(f"{REPOSITORY if prefix else WORKSPACE}/{prefix}")
-
-
-def _check_out(tree: SourceTree, scratch: Path, stop: Stop) -> tuple[Path, dict[str, GitFolder]]:
-    """Write a commit's files under a folder. Gives the project's root there, and the `.git`s."""
-    root = scratch / "files" / tree.repositories[""].prefix
-    git_folders = {}
-    for number, (folder, repository) in enumerate(tree.repositories.items()):
-        stop.check()
-        commit = tree.commits[folder]
-        top, start = (root / folder, f"{folder}/") if folder else (scratch / "files", "")
-        names = [name for name in tree.entries if tree.repository_folder(name) == folder]
-        names = [name for name in names if name not in tree.intact]
-        index = scratch / f"index-{number}"
-        repository.check_out(commit, [name.removeprefix(start) for name in names], top, index)
-        git_folders[folder] = GitFolder(repository, commit, index)
-    return root, git_folders
-
-
-class _Copy:
-    """One pass over a tree's files, which notes what it really read."""
-
-    def __init__(
-        self, tree: SourceTree, root: Path, git_folders: dict[str, GitFolder], stop: Stop
-    ) -> None:
-        self._listed, self._root, self._stop = tree.entries, root, stop
-        self._tree = replace(tree, entries={})
-        self._git_folders = git_folders if tree.with_git else {}
-        self._converted: set[str] = set()
-        self._folder = _folder(tree)
-
-    def write(self, archive: Path) -> Sources:
-        sources = Sources(
-            archive, self._folder, {}, tuple(self._tree.notes), self._tree, frozenset()
-        )
-        tars.write(archive, tars.with_parents(self._members(sources)), self._stop)
-        parts = _parts(self._tree, self._git_folders)
-        return sources._replace(parts=parts, converted=frozenset(self._converted))
-
-    def _members(self, sources: Sources) -> Iterator[Member]:
-        yield tars.folder(self._folder)
-        for name, entry in self._listed.items():
-            if entry.mode in (SUBMODULE, stat.S_IFDIR):
-                self._tree.entries[name] = entry
-                yield tars.folder(f"{self._folder}/{name}")
-            else:
-                yield from self._file(name)
-        for folder, git_folder in self._git_folders.items():
-            yield from tars.under(sources.git_folder(folder), git_folder.members())
-            if git_folder.index:
-                index = self._index(folder, git_folder.index)
-                yield tars.file(f"{sources.git_folder(folder)}/index", index)
-
-    def _file(self, name: str) -> Iterator[Member]:
-        root = self._tree.root if name in self._tree.intact else self._root
-        found = disk.member(root / name, f"{self._folder}/{name}")
-        if found is None or found.info.isdir():
-            return  # removed since it was listed
-        info, algorithm = found.info, self._tree.algorithm(name)
-        # A file from the future would stay newer than whatever is built from it.
-        info.mtime = mtime = int(min(info.mtime, time.time()))
-        if info.issym():
-            yield found
-            text = os.fsencode(info.linkname)
-            entry = Entry(stat.S_IFLNK | info.mode, blob_id(algorithm, text), len(text), mtime)
-        else:
-            hasher = blob_hasher(algorithm, info.size)
-            yield Member(info, tars.hashed(found.content, hasher))
-            entry = Entry(stat.S_IFREG | info.mode, hasher.hexdigest(), info.size, mtime)
-        listed = self._listed[name]
-        self._tree.entries[name] = listed if listed == entry else entry  # shared, to save memory
-
-    def _index(self, folder: str, index: bytes) -> bytes:
-        """The index, with the size and mtime of each copied file that matches it."""
-        tree = self._tree
-        algorithm = tree.repositories[folder].algorithm
-        differing = {}
-        for staged in git_index.entries(index, algorithm):
-            name = tree.path_of(folder, staged.name)
-            if name in tree.entries and tree.entries[name].hash != staged.object_id:
-                differing[name] = staged.object_id
-        converted = set(differing) if tree.commit else stored_as(tree, folder, differing)
-        self._converted |= converted
-        wait_until_past(
-            max((tree.entries[name].mtime for name in converted), default=0), self._stop
-        )
-
-        def stat_of(staged: git_index.IndexEntry) -> tuple[int, int]:
-            name = tree.path_of(folder, staged.name)
-            if name not in tree.entries or (name in differing and name not in converted):
-                return 0, 0
-            return tree.entries[name].mtime, tree.entries[name].size
-
-        return git_index.with_stats(index, algorithm, stat_of)
 
 
 def wait_until_past(mtime: int, stop: Stop) -> None:

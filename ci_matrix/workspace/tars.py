@@ -16,6 +16,7 @@ from ci_matrix.files import atomic_writer
 
 CHUNK = 256 * 1024
 _HOLE = bytes(32 * 1024)
+LONG_AGO = 10**9  # the mtime of what has no date of its own
 END = bytes(2 * tarfile.BLOCKSIZE)
 
 

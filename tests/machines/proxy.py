@@ -11,10 +11,11 @@ _BUSY = b"HTTP/1.1 503 Unavailable\r\nConnection: close\r\nContent-Length: 4\r\n
 
 
 @contextmanager
-def faulty(address, faults, running=None):
+def faulty(address, faults, running=None, sent=None):
     """`faults` says how many times to fail each pattern of request. Gives the new address.
 
     While the event `running` is cleared, nothing gets through, as if the engine had frozen.
+    `sent` is a bytearray that collects all that is passed on to the engine.
     """
 
     def wait_while_frozen():
@@ -32,6 +33,8 @@ def faulty(address, faults, running=None):
                             faults[pattern] -= 1
                             return self.request.sendall(_BUSY)
                     wait_while_frozen()
+                    if sent is not None:
+                        sent.extend(data)
                     engine.sendall(data)
             return None
 

@@ -21,6 +21,7 @@ from tests.workbench import Workbench, eventually
 
 TINY_IMAGE = "localhost/tiny:1"
 _PROGRAMS = ("tr", "grep", "sh", "bash", "sleep", "stat", "cat", "head", "id", "ls", "mkdir")
+_PROGRAMS += ("cp", "mv", "rm", "rmdir", "touch", "find")  # for a kept workspace
 _NVIDIA_SMI = b"#!/bin/sh\necho '0, GPU-aaaa'; echo '1, GPU-bbbb'\n"
 
 # Namespaces give it a name, a network, a /dev and a small disk of its own, and end with it.

@@ -8,16 +8,23 @@ import pytest
 from ci_matrix.cancellation import Stop
 from ci_matrix.errors import UsageError
 from ci_matrix.files import state_folder
-from ci_matrix.workspace import disk, hashing, tars
+from ci_matrix.workspace import disk, hashing
+from ci_matrix.workspace.contents import Contents
 from ci_matrix.workspace.manifest import commit_tree, working_tree
-from ci_matrix.workspace.sources import snapshot
+from ci_matrix.workspace.snapshot import take_snapshot
+from ci_matrix.workspace.sources import Sources
 from tests.project import Project
+
+
+def sources_of(tree, folder):
+    return Sources(take_snapshot(tree, folder / "backups", folder / "scratch", Stop()))
 
 
 def unpacked(tree, folder):
     """The tree's snapshot, and the project as a job would find it."""
-    sources = snapshot(tree, folder / "sources.tar", Stop())
-    disk.unpack(tars.read(sources.archive), folder / "job", Stop())
+    sources = sources_of(tree, folder)
+    contents = Contents(sources, {}, {}, {}, "", Stop())
+    disk.unpack(contents.source_members(), folder / "job", Stop())
     return sources, Project(folder / "job" / sources.folder)
 
 
@@ -92,8 +99,8 @@ def test_a_commit_whose_submodule_is_not_here(project, tmp_path):
 
 
 def test_a_snapshots_manifest_is_what_it_holds(project, tmp_path):
-    project.write("saved", "1").write("removed", "x").write("same", "x").commit()
-    tree = working_tree(project.root)
+    project.write("same", "x").commit()
+    tree = working_tree(project.write("saved", "1").write("removed", "y").root)
     project.write("saved", "longer")
     (project.root / "removed").unlink()
     sources, job = unpacked(tree, tmp_path)

@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
-from ci_matrix.cancellation import Stop
 from ci_matrix.workspace.manifest import working_tree
-from ci_matrix.workspace.sources import outside_links, snapshot
+from ci_matrix.workspace.sources import outside_links
 from tests.project import Project
 from tests.workbench import Workbench
+from tests.workspace.test_manifest import sources_of
 
 pytestmark = pytest.mark.usefixtures("plain_environment")
 
@@ -111,13 +111,31 @@ def test_shallow_and_borrowing_clones_work(host, tmp_path):
     assert elsewhere(host, tmp_path / "shared").run().ok().printed() == ["2"]
 
 
-def test_many_loose_objects_go_in_as_one_pack(host):
-    for number in range(150):
-        host.write(f"files/{number}", str(number))
-    host.define(job=["git fsck; git count-objects -v | grep -E '^(count|packs)'"]).commit()
-    before = sorted(host.root.glob(".git/**/*"))
-    assert host.run().ok().printed() == ["count: 0", "packs: 1"]
-    assert sorted(host.root.glob(".git/**/*")) == before
+def test_a_repack_and_a_checkout_during_a_run_do_not_reach_it(host):
+    look = "git fsck --no-dangling; git status --short; cat file big | wc -c; git log --format=%s"
+    away = f"cd {host.root}; git checkout -q other; git gc -q --prune=now"
+    host.define(a=[away], b={"after": ["a"], "steps": [look]}).commit("First")
+    host.git("branch", "other")
+    host.write("file", "12345").write("big", "x" * 2**21).commit("Second")
+    assert host.run().ok().printed("b") == [str(2**21 + 5), "Second", "First"]
+
+
+def test_only_what_git_lacks_is_copied_and_only_for_as_long_as_it_is_there(host):
+    def copies():
+        paths = host.root.glob(".ci-matrix/sources/*")
+        return sorted(path.read_text() for path in paths if path.stat().st_nlink == 1)
+
+    host.define(job=["true"]).write("committed", "1").write("edited", "2").commit()
+    assert host.write("edited", "3").write("new", "4").run().ok() and copies() == ["3", "4"]
+    assert host.write("edited", "2").run().ok() and copies() == ["4"]
+
+
+def test_a_damaged_copy_is_never_given_to_a_job(host):
+    host.define(a=[f"echo after >{host.root}/file"], b={"after": ["a"], "steps": ["cat file"]})
+    host.write("file", "before\n").run("b").ok()
+    for path in host.root.glob(".ci-matrix/sources/*"):
+        path.write_text("zeros.\n")
+    assert "file changed after the run started" in host.run().reason("b")
 
 
 def test_credentials_and_hooks_stay_behind(host):
@@ -216,7 +234,7 @@ SEEN_BY_A_JOB = {
 @pytest.mark.parametrize("command", SEEN_BY_A_JOB)
 def test_each_thing_that_a_job_can_see_has_its_own_digest(project, tmp_path, command):
     def parts():
-        return snapshot(working_tree(project.root), tmp_path / "tar", Stop()).parts.items()
+        return sources_of(working_tree(project.root), tmp_path).parts.items()
 
     project.write("file", "1\n").commit()
     project.write("new", "x")

@@ -62,4 +62,5 @@ def _owner(container: Container, path: str) -> int | None:
 
 
 def _with_line(name: str, table: bytes, line: str) -> Member:
-    return tars.file(name, b"\n".join([*table.splitlines(), line.encode(), b""]))
+    data = b"\n".join([*table.splitlines(), line.encode(), b""])
+    return Member(tars.file(name, data).info, [data])  # a list, since many jobs may read it

@@ -8,16 +8,18 @@ from typing import Any
 from docker.errors import APIError
 
 from ci_matrix.machines.docker.container import remove_container
+from ci_matrix.machines.docker.copies import copies_folder, remove_copies
 from ci_matrix.machines.docker.engine import Engine
 from ci_matrix.machines.docker.images.ledger import TagLedger
 from ci_matrix.machines.docker.services import remove_network
 from ci_matrix.machines.docker.spec import PROJECT_LABEL, RUN_LABEL
+from ci_matrix.machines.docker.volumes import list_volumes, remove_volume
 from ci_matrix.machines.paths import project_id
 from ci_matrix.records import history
 
 
 def remove_orphans(root: Path, engine: Engine) -> int:
-    """Remove the containers and networks of runs that have died, and count the containers."""
+    """Remove the containers, networks and volumes of runs that have died; count the containers."""
     with engine.translate_errors("list containers"):
         containers = engine.api.containers(all=True, filters=_project_filter(root))
         networks = engine.api.networks(filters=_project_filter(root))
@@ -27,6 +29,9 @@ def remove_orphans(root: Path, engine: Engine) -> int:
     for network in networks:
         if _is_orphan(root, network):
             remove_network(engine, network["Id"])
+    for volume in list_volumes(engine, _project_filter(root)["label"]):
+        if _is_orphan(root, volume):
+            remove_volume(engine, volume["Name"])
     return len(orphans)
 
 
@@ -34,6 +39,11 @@ def _is_orphan(root: Path, described: dict[str, Any]) -> bool:
     # A container that the user made from our image inherits the project's label, but no run's.
     run_id = described["Labels"].get(RUN_LABEL)
     return run_id is not None and not history.is_running(history.runs_folder(root) / run_id)
+
+
+def remove_kept_copies(root: Path, engine: Engine) -> int:
+    """Remove the engine's copies of this project's sources, and return how many there were."""
+    return remove_copies(engine, lambda folder: folder.parent == copies_folder(root))
 
 
 def remove_images(root: Path, engine: Engine) -> tuple[int, int]:

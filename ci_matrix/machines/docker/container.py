@@ -6,7 +6,7 @@ import re
 import struct
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from itertools import chain
 from typing import IO, Any, cast
@@ -17,6 +17,7 @@ from ci_matrix.cancellation import INTERRUPTION, StoppedError
 from ci_matrix.errors import MachineError
 from ci_matrix.machines.docker.engine import Engine
 from ci_matrix.machines.docker.spec import ContainerSpec, ServiceSpec
+from ci_matrix.machines.docker.volumes import Volumes
 from ci_matrix.workspace import tars
 from ci_matrix.workspace.tars import Member
 
@@ -27,6 +28,7 @@ class Container:
         safe_purpose = re.sub(r"[^A-Za-z0-9_.-]", "-", purpose)[:80]
         self.name = f"ci-matrix-{safe_purpose}-{os.urandom(5).hex()}"
         self.engine = engine
+        self.volumes = Volumes(engine, labels)  # its own, which are removed with it
         self._api = engine.api
         self._labels = dict(labels)
         self._create_requested = False
@@ -57,7 +59,7 @@ class Container:
             path, data = f"/containers/{self.name}/archive", chain(archive, [tars.END])
             self.engine.request("PUT", path, params={"path": "/"}, data=data).content  # noqa: B018
 
-    def get(self, path: str) -> Iterator[Member]:
+    def get(self, path: str) -> Generator[Member, None, None]:
         """The path, named ".", and all below it; nothing if it is not there."""
         with self.engine.translate_errors(f"copy {path} out of the container"):
             try:
@@ -141,6 +143,7 @@ class Container:
             if self._create_requested and not self._removed:
                 remove_container(self.engine, self.name)
             self._removed = True
+            self.volumes.remove()
 
 
 def remove_container(engine: Engine, container: str) -> None:

@@ -12,6 +12,7 @@ from ci_matrix.cancellation import Stop, background
 from ci_matrix.errors import MachineError
 from ci_matrix.machines.docker.cleanup import remove_orphans
 from ci_matrix.machines.docker.container import Container
+from ci_matrix.machines.docker.copies import Copies
 from ci_matrix.machines.docker.engine import Engine, Image, retry
 from ci_matrix.machines.docker.gpus import find_gpus
 from ci_matrix.machines.docker.images.builder import Builder
@@ -19,6 +20,7 @@ from ci_matrix.machines.docker.images.store import ImageStore
 from ci_matrix.machines.docker.sandbox import ContainerSandbox
 from ci_matrix.machines.docker.services import Services
 from ci_matrix.machines.docker.spec import JOB_LABEL, ContainerSpec, gpu_access, run_labels
+from ci_matrix.machines.docker.views import ViewError, Views
 from ci_matrix.machines.docker.watchdog import Watchdog
 from ci_matrix.machines.gpus import Device, GpuPool
 from ci_matrix.machines.machine import MachineKind, Sandbox, SandboxInputs, T
@@ -51,6 +53,9 @@ class DockerMachine:
         self._builder = Builder(engine, build, self._labels, stop)
         self.images = ImageStore(engine, root, self._builder, options.pull, stop, options.registry)
         self._removing_orphans = background(lambda: remove_orphans(root, engine))
+        # A provider's machine runs one job, so a copy would only cost time there.
+        copies = Copies(engine, root, self._labels, self._removing_orphans, stop)
+        self._views = Views(engine, None if options.in_ci else copies, self._labels)
 
     def can_run_beside(self, job: Job, other: Job) -> bool:
         return True
@@ -65,7 +70,11 @@ class DockerMachine:
         return {name: self.images.get(each.image, log).id for name, each in job.services.items()}
 
     def open_sandbox(self, job: Job, inputs: SandboxInputs, log: JobLog) -> Sandbox:
-        return retry(lambda: self._open_sandbox_once(job, inputs, log), log, self._stop)
+        while True:
+            try:
+                return retry(lambda: self._open_sandbox_once(job, inputs, log), log, self._stop)
+            except ViewError as error:
+                log.note(str(error))
 
     def watch(self, work: Callable[[], T], timeout: float | None) -> T:
         return self._watchdog.watch(work, timeout)
@@ -102,7 +111,8 @@ class DockerMachine:
             if job.services:
                 services.start(self.prepare_service_images(job, log))
                 options = replace(options, network=services.network)
-            sandbox.open(ContainerSpec(image.id, options, gpus, self._root), self._ca_bundle)
+            spec = ContainerSpec(image.id, options, gpus, self._root)
+            sandbox.open(spec, self._views, self._ca_bundle, log)
             services.wait_until_ready()
         except BaseException:
             with suppress(MachineError):

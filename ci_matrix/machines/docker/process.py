@@ -19,9 +19,14 @@ class Process:
     """A process that we can write to as well as read from."""
 
     def __init__(
-        self, container: Container, command: Sequence[str], env: Mapping[str, str], tty: bool
+        self,
+        container: Container,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        tty: bool,
+        user: str = "",
     ) -> None:
-        self.id = container.create_exec(command, env, stdin=True, tty=tty)
+        self.id = container.create_exec(command, env, stdin=True, tty=tty, user=user)
         self._response = container.engine.request(
             "POST", f"/exec/{self.id}/start", json={"Tty": tty}, headers=_UPGRADE
         )

@@ -13,7 +13,7 @@ from pathlib import Path
 from ci_matrix.cancellation import Stop
 from ci_matrix.errors import MachineError
 from ci_matrix.machines import step_scripts
-from ci_matrix.machines.docker.account import FALLBACK_HOME, Account, find_account
+from ci_matrix.machines.docker.account import FALLBACK_HOME, Account
 from ci_matrix.machines.docker.container import Container
 from ci_matrix.machines.docker.engine import FULL_DISK, Image
 from ci_matrix.machines.docker.images import ca_bundle
@@ -21,8 +21,10 @@ from ci_matrix.machines.docker.launcher import EARLIER_EVENTS, MEMORY_EVENTS, La
 from ci_matrix.machines.docker.process import interact
 from ci_matrix.machines.docker.services import Services
 from ci_matrix.machines.docker.spec import ContainerSpec
+from ci_matrix.machines.docker.views import Views
 from ci_matrix.machines.machine import LOW_DISK, Output, SandboxInputs, Terminal
 from ci_matrix.matrix.job import Job
+from ci_matrix.records.log import JobLog
 from ci_matrix.workspace import tars
 from ci_matrix.workspace.sources import WORKSPACE
 from ci_matrix.workspace.tars import Member
@@ -73,7 +75,9 @@ class ContainerSandbox:
         self._account = Account((0, 0), "/root")
         self._env: dict[str, str] = {}
 
-    def open(self, spec: ContainerSpec, trusted_bundle: Path | None) -> None:
+    def open(
+        self, spec: ContainerSpec, views: Views, trusted_bundle: Path | None, log: JobLog
+    ) -> None:
         """Create the container, fill it and start it."""
         container, job = self._container, self._job
         scripts = step_scripts.files_for(job, self.workspace, self.scripts)
@@ -83,13 +87,15 @@ class ContainerSandbox:
             bundle_files, bundle_variables = ca_bundle.for_steps(trusted_bundle, self.scripts)
             scripts |= bundle_files
             env |= bundle_variables
-        container.create(spec)
-        user = job.docker.user or self._image.user
-        self._account = find_account(container, user, self._image.home)
+        spec = spec.with_link(self.workspace, f"/{self._project}")
+        view = views.create(container, spec, self._image, self._inputs.contents, log)
+        self._account = view.account
         self._env = {"HOME": self._account.home, **env, **self._inputs.env}
-        container.put(self._stop.checking(chain(self._setup_tar(scripts), self._workspace_tar())))
+        files = self._workspace_tar(spec, view.send)
+        container.put(self._stop.checking(chain(self._setup_tar(scripts), files)))
         self._stop.check()
-        container.start()
+        if view.send is None:
+            container.start()
 
     def _setup_tar(self, scripts: dict[str, str]) -> Iterator[bytes]:
         members = [tars.folder(step_scripts.FOLDER), tars.folder(FALLBACK_HOME.lstrip("/"))]
@@ -101,37 +107,29 @@ class ContainerSandbox:
         yield from tars.encode(self._account.files)
         yield from tars.encode(members, self._account.owner)
 
-    def _workspace_tar(self) -> Iterator[bytes]:
+    def _workspace_tar(self, spec: ContainerSpec, sources: list[str] | None) -> Iterator[bytes]:
         """Caches, then sources, then artifacts."""
-        owner, contents = self._account.owner, self._inputs.contents
-        yield from tars.encode(self._outside_volumes(self._caches()), owner)
-        if owner == (0, 0) and contents.has_own_times and not self._job.docker.volumes:
-            sources = contents.sources.archive  # the snapshot can go as it is
-            with sources.open("rb") as stream:
-                for left in range(sources.stat().st_size - len(tars.END), 0, -tars.CHUNK):
-                    yield stream.read(min(left, tars.CHUNK))
-        else:
-            yield from tars.encode(self._outside_volumes(contents.source_members()), owner)
+        contents = self._inputs.contents
         received = tars.under(self._project, contents.artifact_members())
-        yield from tars.encode(self._outside_volumes(received), owner)
-
-    def _outside_volumes(self, members: Iterable[Member]) -> Iterator[Member]:
-        """What is copied to where a volume is would overwrite the user's own files."""
-        targets = (volume.split(":")[1] for volume in self._job.docker.volumes if ":" in volume)
-        mounts = tuple(f"{posixpath.normpath(target)}/" for target in targets)
-        return (member for member in members if not f"/{member.info.name}/".startswith(mounts))
+        members: Iterable[Member] = chain(
+            self._caches(), contents.source_members(sources), received
+        )
+        if spec.user_mounts():
+            members = (each for each in members if not spec.mounts_over(f"/{each.info.name}"))
+        return tars.encode(members, self._account.owner)
 
     def _caches(self) -> Iterator[Member]:
         owned_by_user = (f"{self._account.home[1:]}/", f"{self._project}/")
         is_root = self._account.owner[0] == 0
-        caches = self._inputs.contents.caches
+        contents = self._inputs.contents
         for folder in self._job.cache:
             path = self._locate(folder)[1:]
-            if folder in caches:
+            if folder in contents.caches:
                 for parent in tars.parents(path):
                     if parent.startswith(owned_by_user):  # the engine would give it to root
                         yield tars.folder(parent)
-                yield from tars.under(path, caches[folder].members())
+                place = posixpath.relpath(f"/{path}", f"/{self._project}")
+                yield from tars.under(path, contents.cache_members(folder, place))
             elif not is_root and not path.startswith(owned_by_user):
                 yield tars.folder(path)  # the user would have no right to create it
 

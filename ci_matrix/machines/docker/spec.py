@@ -1,10 +1,12 @@
 """The description of a container. A run gives it to the engine, and a dry run prints it."""
 
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ci_matrix.machines.gpus import KFD, Device, Route
 from ci_matrix.machines.paths import project_id
@@ -66,6 +68,25 @@ def gpu_access(
             return GpuAccess(nodes=nodes, groups=tuple(groups), security=security)
 
 
+class Mount(NamedTuple):
+    """A volume of our own in a container."""
+
+    volume: str
+    target: str
+    read_only: bool = False
+    with_image_files: bool = False  # it starts with what the image has at the target
+    labels: Mapping[str, str] = {}  # for the engine, which makes the volume anew if it is gone
+
+    def config(self) -> dict[str, Any]:
+        return {
+            "Type": "volume",
+            "Source": self.volume,
+            "Target": self.target,
+            "ReadOnly": self.read_only,
+            "VolumeOptions": {"NoCopy": not self.with_image_files, "Labels": dict(self.labels)},
+        }
+
+
 class ContainerSpec(Struct, frozen=True):
     """A container that idles until commands are run in it."""
 
@@ -73,6 +94,26 @@ class ContainerSpec(Struct, frozen=True):
     options: DockerOptions
     gpus: GpuAccess = GpuAccess()
     root: Path = Path()  # relative paths in the options start here
+    mounts: tuple[Mount, ...] = ()  # for the workspace; a dry run copies the files instead
+
+    def user_mounts(self) -> list[str]:
+        """Where the container has the user's own volumes."""
+        targets = (volume.split(":")[1] for volume in self.options.volumes if ":" in volume)
+        return [posixpath.normpath(target) for target in targets]
+
+    def mounts_over(self, path: str) -> bool:
+        """Whether what is written at this path would land among the user's own files."""
+        return any(f"{path}/".startswith(f"{target}/") for target in self.user_mounts())
+
+    def with_link(self, link: str, folder: str) -> "ContainerSpec":
+        """Its volumes are mounted in the folder that a link will lead to, not in its place."""
+        volumes = []
+        for volume in self.options.volumes:
+            source, *rest = volume.split(":")
+            if rest and f"{posixpath.normpath(rest[0])}/".startswith(f"{link}/"):
+                rest[0] = folder + posixpath.normpath(rest[0]).removeprefix(link)
+            volumes.append(":".join([source, *rest]))
+        return replace(self, options=replace(self.options, volumes=tuple(volumes)))
 
     def create_arguments(self) -> dict[str, Any]:
         """The container as arguments of the SDK's `create_container`."""
@@ -104,6 +145,7 @@ class ContainerSpec(Struct, frozen=True):
             "CapAdd": list(options.cap_add),
             "SecurityOpt": [self._inline_profile(option) for option in self._security_options()],
             "Binds": self._volumes(),
+            "Mounts": [mount.config() for mount in self.mounts],
             "Devices": [_device_mapping(text) for text in (*options.devices, *self.gpus.nodes)],
             "GroupAdd": [*options.group_add, *self.gpus.groups],
             "Privileged": options.privileged,

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.machines import servers
+from tests.machines.docker.test_kept_workspace import with_large_tree
 
 pytestmark = pytest.mark.usefixtures("plain_environment")
 
@@ -32,6 +33,18 @@ def exercise(bench):
     mark = bench.read("cert.pem").splitlines()[2].encode()
     assert mark not in b"".join(bench.engine.api.get_image(built["Id"]))
     assert "Removed 1 image" in bench.cli("clean").ok().out
+    exercise_kept_workspace(bench)
+
+
+def exercise_kept_workspace(bench):
+    look = "cat tree/0/*; ls tree/1; stat -c %u . tree/0/0; mv tree/2 moved; echo job >tree/0/0"
+    bench.define(job={"docker": {"user": "1234"}, "steps": [look]})
+    with_large_tree(bench)
+    assert bench.run().ok().printed() == ["0", "1", "2", "3", "1234", "1234"]
+    (bench.root / "tree/1/2").unlink()
+    run = bench.write("tree/0/1", "new\n").run().ok()
+    assert run.printed() == ["0", "new", "3", "1234", "1234"] and "slower" not in run.log()
+    assert "Removed 1 kept workspace" in bench.cli("clean").ok().out and not bench.volumes()
 
 
 @pytest.mark.parametrize(("kind", "named"), [("podman", "Podman"), ("rootless", "rootless")])

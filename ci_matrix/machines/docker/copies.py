@@ -1,0 +1,222 @@
+"""The copy of a project's sources that an engine keeps in a volume between runs.
+
+A record in the project lists what the copy holds. Three rules keep that true:
+
+- A copy is changed only under its lock, and only while no container has its volume.
+- Its record is removed before a change, and written once the change is on the engine's disk.
+- Its folder in the volume gets a new name with every change, so an outdated record finds nothing.
+"""
+
+import math
+import os
+import platform
+import posixpath
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote_from_bytes, unquote_to_bytes
+
+from docker.errors import NotFound
+
+from ci_matrix.cancellation import Stop
+from ci_matrix.errors import MachineError
+from ci_matrix.files import STATE_FOLDER
+from ci_matrix.machines.docker.container import Container
+from ci_matrix.machines.docker.engine import Engine
+from ci_matrix.machines.docker.root_scripts import delta_script, run_script
+from ci_matrix.machines.docker.spec import PROJECT_LABEL, ContainerSpec, Mount
+from ci_matrix.machines.docker.volumes import Volume, Volumes, list_volumes, remove_volume
+from ci_matrix.machines.locks import locked
+from ci_matrix.machines.paths import digest, project_id
+from ci_matrix.matrix.job import DockerOptions
+from ci_matrix.records.log import JobLog
+from ci_matrix.workspace import caches, tars
+from ci_matrix.workspace.caches import Record
+from ci_matrix.workspace.contents import Contents
+from ci_matrix.workspace.delta import Delta, delta_between
+
+COPY_LABEL = "ci-matrix.copy"  # the machine and folder that have its record
+MOUNTS = "/.ci-matrix-volumes"
+MOUNT_POINT = f"{MOUNTS}/copy"
+MOST_COPIES = 4  # for a project, unless one run needs more
+IDLE_SECONDS = 14 * 24 * 3600  # after which a run of any project may remove a copy
+
+# Up to this much goes straight into each job's container. Changing the copy takes longer.
+FEW_FILES = 200
+FEW_BYTES = 2 * 2**20
+
+
+class Copy(NamedTuple):
+    volume: Volume
+    version: str  # the name of its folder in the volume
+    record_file: Path
+    labels: Mapping[str, str]
+
+    @property
+    def mount(self) -> Mount:
+        """While a container has this, nothing changes or removes the copy, not even a prune."""
+        return Mount(self.volume.name, MOUNT_POINT, read_only=True, labels=self.labels)
+
+    def forget(self) -> None:
+        self.record_file.unlink(missing_ok=True)
+
+
+class Copies:
+    """There is one copy for each owner of the files, and for each set of `inputs`."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        root: Path,
+        run_labels: Mapping[str, str],
+        tidying: Future[int],
+        stop: Stop,
+    ) -> None:
+        self._engine = engine
+        self._root = root
+        self._run_labels = run_labels
+        self._tidying = tidying  # removes the containers of killed runs, which would hold a copy
+        self._stop = stop
+        self._used: set[Path] = set()
+        self._deltas: dict[str, Delta] = {}  # from each version to the sources with their own times
+
+    @contextmanager
+    def hold(
+        self, contents: Contents, owner: tuple[int, int], image: str, log: JobLog
+    ) -> Iterator[tuple[Copy, Delta]]:
+        """A copy, and what it lacks of the contents. Mount it before leaving the block."""
+        sources = contents.sources
+        key = digest(self._engine.id, owner, ascii((sources.folder, sources.patterns)))[:16]
+        folder = copies_folder(self._root) / key
+        self._used.add(folder)
+
+        def on_wait() -> None:
+            log.progress("waiting for the engine's copy of the sources")
+
+        self._stop.done_by(self._tidying, math.inf)
+        with locked("copy", folder=folder, stop=self._stop, on_wait=on_wait):
+            os.utime(folder)
+            found = self._find(folder, contents)
+            if found and (is_small(found[1].count, found[1].size) or self._is_in_use(found[0])):
+                yield found
+                return
+            log.progress("sending the sources to the engine")
+            copy, delta = found or (self._create(folder), None)
+            yield self._update(copy, delta, contents, owner, image), Delta()
+
+    def _labels(self, folder: Path) -> dict[str, str]:
+        return {PROJECT_LABEL: project_id(self._root), COPY_LABEL: record_label(folder)}
+
+    def _find(self, folder: Path, contents: Contents) -> tuple[Copy, Delta] | None:
+        record = caches.read_record(folder / "record", self._stop)
+        if record is None:
+            return None
+        place, listing = record.read()
+        volume, version = place.split("/")
+        with self._engine.translate_errors("look for the copy of the sources"):
+            try:
+                path = self._engine.api.inspect_volume(volume)["Mountpoint"]
+            except NotFound:
+                return None
+        copy = Copy(Volume(volume, path), version, folder / "record", self._labels(folder))
+        if not contents.has_own_times:
+            return copy, delta_between(listing, contents.listing())
+        if version not in self._deltas:
+            self._deltas[version] = delta_between(listing, contents.listing())
+        return copy, self._deltas[version]
+
+    def _is_in_use(self, copy: Copy) -> bool:
+        with self._engine.translate_errors("list containers"):
+            return bool(self._engine.api.containers(all=True, filters={"volume": copy.volume.name}))
+
+    def _create(self, folder: Path) -> Copy:
+        self._remove_old(folder)
+        labels = self._labels(folder)
+        return Copy(Volumes(self._engine, labels).create("copy"), "", folder / "record", labels)
+
+    def _update(
+        self, old: Copy, delta: Delta | None, contents: Contents, owner: tuple[int, int], image: str
+    ) -> Copy:
+        """With no delta, the volume is empty."""
+        copy = old._replace(version=os.urandom(8).hex())
+        top = f"{MOUNT_POINT}/{copy.version}"
+        options = DockerOptions(user="0", network="none")
+        mount = copy.mount._replace(read_only=False)
+        helper = Container(self._engine, "copy", self._run_labels)
+        old.forget()
+        try:
+            try:
+                helper.create(ContainerSpec(image, options, mounts=(mount,)))
+                helper.start()
+                if delta:
+                    changes = delta_script(posixpath.join(top, contents.sources.folder), delta)
+                    run_script(helper, f"mv {MOUNT_POINT}/{old.version} {top}\n{changes}")
+                sources = contents.source_members(delta.send if delta else None)
+                members = tars.under(top[1:], sources)
+                helper.put(self._stop.checking(tars.encode(members, owner)))
+                run_script(helper, f"sync -f {top} || sync || :")
+            finally:
+                helper.remove()
+            record = Record.of(f"{copy.volume.name}/{copy.version}", contents.listing())
+            caches.write(copy.record_file, [], record, self._stop)
+        except BaseException:
+            with suppress(MachineError):
+                remove_volume(self._engine, copy.volume.name)
+            raise
+        return copy
+
+    def _remove_old(self, replaced: Path) -> None:
+        """Make room for a new copy, and remove those of checkouts that are gone or long idle."""
+        others = {path.parent for path in copies_folder(self._root).glob("*/record")} - self._used
+        by_use = sorted(others, key=last_used, reverse=True)
+        surplus = by_use[max(0, MOST_COPIES - len(self._used)) :]
+        remove_copies(
+            self._engine, lambda folder: folder in (replaced, *surplus) or is_idle(folder)
+        )
+
+
+def copies_folder(root: Path) -> Path:
+    return root.resolve() / STATE_FOLDER / "copies"
+
+
+def is_small(files: int, size: int) -> bool:
+    return files <= FEW_FILES and size <= FEW_BYTES
+
+
+def remove_copies(engine: Engine, is_unwanted: Callable[[Path], bool]) -> int:
+    """Remove copies that were made from this machine, chosen by the folders of their records."""
+    removed = 0
+    for volume in list_volumes(engine, COPY_LABEL):
+        folder = labelled_path(volume["Labels"][COPY_LABEL])
+        if folder and is_unwanted(folder) and remove_volume(engine, volume["Name"]):
+            removed += 1
+            with suppress(OSError):
+                (folder / "record").unlink()
+    return removed
+
+
+def record_label(path: Path) -> str:
+    """Says where something's record is, so that any run can tell when its project has gone."""
+    return f"{platform.node()}:{quote_from_bytes(os.fsencode(path))}"
+
+
+def labelled_path(label: str) -> Path | None:
+    """None if it is on another machine."""
+    machine, _, path = label.partition(":")
+    return Path(os.fsdecode(unquote_to_bytes(path))) if machine == platform.node() else None
+
+
+def is_idle(path: Path) -> bool:
+    return last_used(path) < time.time() - IDLE_SECONDS
+
+
+def last_used(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except FileNotFoundError:
+        return 0
+    except OSError:  # it is another user's
+        return time.time()

@@ -1,0 +1,189 @@
+"""A job's private view of the sources, made in the quickest way that its engine and image allow."""
+
+import posixpath
+import shlex
+import threading
+from collections.abc import Mapping
+from contextlib import closing
+from enum import StrEnum
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ci_matrix.errors import MachineError
+from ci_matrix.machines.docker.account import Account, find_account
+from ci_matrix.machines.docker.container import Container
+from ci_matrix.machines.docker.copies import MOUNT_POINT, MOUNTS, Copies, Copy, is_small
+from ci_matrix.machines.docker.engine import Engine, Image
+from ci_matrix.machines.docker.root_scripts import ScriptError, delta_script, run_script
+from ci_matrix.machines.docker.spec import ContainerSpec, Mount
+from ci_matrix.matrix.job import DockerOptions
+from ci_matrix.records.log import JobLog
+from ci_matrix.workspace.contents import Contents
+from ci_matrix.workspace.delta import Delta
+
+# Renaming a folder works, `chmod` and `touch` copy no data, and many views can share a copy.
+_OVERLAY_OPTIONS = "redirect_dir=on,metacopy=on,index=off"
+# An overlay is several times slower than a plain folder with each file that is changed in it.
+_OVERLAY_SHARE = 0.2
+_OUTDATED = "no such file or directory"
+
+
+class Way(StrEnum):
+    """Failing both, every file is sent."""
+
+    OVERLAY = "lay an overlay on"
+    COPY = "copy"
+
+
+class ViewError(MachineError):
+    """One way to a view has failed, and will not be chosen again. A slower one may work."""
+
+
+class View(NamedTuple):
+    """What is left to do for a container that has been created."""
+
+    account: Account
+    send: list[str] | None  # the sources that it lacks. None is all, and it has not started yet
+
+
+class _ImageFacts(NamedTuple):
+    account: Account
+    has_files: bool  # where the sources go, which an overlay would hide
+
+
+class Views:
+    """Job threads share it. With no `copies`, every job is sent all its files."""
+
+    def __init__(self, engine: Engine, copies: Copies | None, labels: Mapping[str, str]) -> None:
+        self._engine = engine
+        self._copies = copies
+        self._labels = labels
+        self._facts: dict[tuple[str, str], _ImageFacts] = {}
+        self._facts_lock = threading.Lock()
+        self._failed: set[tuple[Way, str]] = set()  # each with an image's id
+
+    def create(
+        self,
+        container: Container,
+        spec: ContainerSpec,
+        image: Image,
+        contents: Contents,
+        log: JobLog,
+    ) -> View:
+        """Create the container. After a ViewError, remove it and try again with another."""
+        top = _top(contents)
+        ways = self._ways(spec, contents)
+        if not (ways and self._copies):
+            return create_empty(container, spec, image, contents)
+        facts = self._image_facts(spec, image, top)
+        copy, way = None, None
+        try:
+            with self._copies.hold(contents, facts.account.owner, image.id, log) as (copy, delta):
+                way = _best_way(ways, facts, delta, len(contents.sources.names))
+                if way is None:
+                    return create_empty(container, spec, image, contents)
+                mounts = _mounts(way, container, copy, top)
+                container.create(replace(spec, mounts=(*mounts, copy.mount)))
+            container.start()
+            script = delta_script(f"/{contents.sources.folder}", _unmounted(delta, spec, contents))
+            if way is Way.COPY:
+                source = shlex.quote(f"{MOUNT_POINT}/{copy.version}{top}/.")
+                script = f"cp -a {source} {top}/\n{script}"
+            if script:
+                run_script(container, script)
+        except MachineError as error:
+            is_refused = way is Way.OVERLAY and "ci-matrix-view-" in str(error)
+            if not (is_refused or isinstance(error, ScriptError)):
+                raise
+            if copy and _OUTDATED in str(error).lower():
+                copy.forget()
+            self._failed.update((each, spec.image) for each in ([way] if way else Way))
+            doing = f"{way or 'update'} the engine's copy of the sources"
+            raise ViewError(f"cannot {doing}, so they take a slower way ({error})") from None
+        return View(facts.account, delta.send)
+
+    def _ways(self, spec: ContainerSpec, contents: Contents) -> list[Way]:
+        sources, top = contents.sources, _top(contents)
+        if is_small(len(sources.names), sources.size) or spec.mounts_over(top):
+            return []
+        ways = []
+        # Rootless overlays cannot rename a folder, and SELinux would relabel every file.
+        if not (self._engine.has_security("rootless") or self._engine.has_security("selinux")):
+            ways.append(Way.OVERLAY)
+        if not any(target.startswith(f"{top}/") for target in spec.user_mounts()):
+            ways.append(Way.COPY)  # which would write into the user's own folder
+        return [way for way in ways if (way, spec.image) not in self._failed]
+
+    def _image_facts(self, spec: ContainerSpec, image: Image, top: str) -> _ImageFacts:
+        """Found in a container of their own, since they decide which volumes the job's gets."""
+        user = spec.options.user or image.user
+        with self._facts_lock:
+            if (image.id, user) not in self._facts:
+                probe = Container(self._engine, "probe", self._labels)
+                try:
+                    options = DockerOptions(network="none", platform=spec.options.platform)
+                    probe.create(ContainerSpec(image.id, options))
+                    with closing(probe.get(top)) as members:
+                        found = [member.info.isdir() for member in islice(members, 2)]
+                    account = find_account(probe, user, image.home)
+                finally:
+                    probe.remove()
+                self._facts[image.id, user] = _ImageFacts(account, found not in ([], [True]))
+            return self._facts[image.id, user]
+
+
+def create_empty(
+    container: Container, spec: ContainerSpec, image: Image, contents: Contents
+) -> View:
+    """Its workspace is a volume too, so that a job behaves the same however it gets its files."""
+    top = _top(contents)
+    if not spec.mounts_over(top):
+        spec = replace(spec, mounts=(_plain_mount(container, top),))
+    container.create(spec)
+    return View(find_account(container, spec.options.user or image.user, image.home), None)
+
+
+def _top(contents: Contents) -> str:
+    """The folder that holds all the sources."""
+    return "/" + contents.sources.folder.partition("/")[0]
+
+
+def _best_way(ways: list[Way], facts: _ImageFacts, delta: Delta, total: int) -> Way | None:
+    if len(delta.send) > total / 2 and not is_small(delta.count, delta.size):
+        return None  # another run holds the copy, with another tree in it
+    if facts.has_files:
+        ways = [way for way in ways if way is not Way.OVERLAY]
+    if Way.COPY in ways and delta.count > total * _OVERLAY_SHARE and not is_small(delta.count, 0):
+        return Way.COPY
+    return next(iter(ways), None)
+
+
+def _plain_mount(container: Container, top: str) -> Mount:
+    return Mount(container.volumes.create("files").name, top, with_image_files=True)
+
+
+def _mounts(way: Way, container: Container, copy: Copy, top: str) -> list[Mount]:
+    if way is Way.COPY:
+        return [_plain_mount(container, top)]
+    upper, work = container.volumes.create("upper"), container.volumes.create("work")
+    layers = f"lowerdir={copy.volume.path}/{copy.version}{top},upperdir={upper.path}"
+    options = f"{layers},workdir={work.path},{_OVERLAY_OPTIONS}"
+    view = container.volumes.create("view", type="overlay", device="overlay", o=options)
+    # The engine does not know that the view needs the other two, and would let them be pruned.
+    held = [Mount(each.name, f"{MOUNTS}/{each.name}", read_only=True) for each in (upper, work)]
+    return [Mount(view.name, top), *held]
+
+
+def _unmounted(delta: Delta, spec: ContainerSpec, contents: Contents) -> Delta:
+    """Without the paths at which a job has the user's own files."""
+    if not spec.user_mounts():
+        return delta
+
+    def outside(names: list[str]) -> list[str]:
+        folder = contents.sources.folder
+        return [n for n in names if not spec.mounts_over(posixpath.normpath(f"/{folder}/{n}"))]
+
+    touch = {mtime: outside(names) for mtime, names in delta.touch.items()}
+    return Delta(outside(delta.remove_files), outside(delta.remove_folders), touch, delta.send)
