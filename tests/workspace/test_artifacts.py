@@ -158,7 +158,8 @@ def test_an_artifact_cannot_unpack_outside_its_folder(anywhere, tmp_path, kind):
 def test_an_artifact_does_not_follow_a_link_in_the_sources(anywhere, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     (anywhere.root / "a").symlink_to(outside)
-    anywhere.define(job=["test ! -L a; test -f a/x"]).write("../handed.tar", tar_of(("a/x", b"x")))
+    anywhere.define(build=["true"], job=["test ! -L a; test -f a/x"])
+    anywhere.write("../handed.tar", tar_of(("a/x", b"x")))
     assert alone(anywhere, "job", {"build": tmp_path / "handed.tar"}).status == "passed"
     assert not list(outside.iterdir())
 
