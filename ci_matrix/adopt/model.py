@@ -37,6 +37,9 @@ class Variable:
 
     name: str
     secret: bool = False
+    definition: "TextParts" = ()  # a shell command that prints it, if nothing else sets it
+    provided: str = ""  # the provider's expression for it, if the provider must pass it on
+    spelling: str = ""  # how a script reads it, if not as a POSIX shell does
 
 
 # Text in which we still know what was literal, so that folding can put a template in its place.
@@ -51,6 +54,7 @@ _JOB_TODOS = -3
 _JOB_FAILURES = -2
 FIRST_POSITION = (-1,)  # before all of the job's own steps
 LAST_POSITION = (10**6,)
+STAND_IN: TextParts = ("stand-in",)  # as a job's `image`: its runner's stand-in, in CI too
 
 
 def is_static(parts: TextParts) -> bool:
@@ -58,9 +62,17 @@ def is_static(parts: TextParts) -> bool:
     return not any(isinstance(part, Variable) for part in parts)
 
 
+def variables_in(parts: TextParts) -> Iterator[Variable]:
+    """Each variable comes after those that its definition reads."""
+    for part in parts:
+        if isinstance(part, Variable):
+            yield from variables_in(part.definition)
+            yield part
+
+
 def part_text(part: TextPart) -> str:
     if isinstance(part, Variable):
-        return f"${{{part.name}}}"
+        return part.spelling or f"${{{part.name}}}"
     if isinstance(part, Substitution):
         return part.text
     return part
@@ -93,6 +105,8 @@ class Step:
     cwd: TextParts = ()
     timeout: TextParts = ()
     condition: TextParts = ()  # the step's `if`, in the shell's syntax
+    before: TextParts = ()  # shell code around the script; `after` runs only if the script passes
+    after: TextParts = ()
     always: bool = False
     on_failure: bool = False
     allow_failure: bool = False
@@ -100,6 +114,11 @@ class Step:
     source: Node | None = None  # None for a step that the importer added
     todo: Problem | None = None
     shared_as: str = ""  # the name of the action or command that it is from, to write that once
+
+    @property
+    def texts(self) -> list[TextParts]:
+        """All that may read a variable."""
+        return [self.run, self.cwd, self.condition, self.before, self.after, *self.env.values()]
 
     @property
     def fails_job(self) -> bool:
@@ -171,7 +190,7 @@ class Combination:
         """Replaces a step with a comment. Only for a step that checks nothing."""
         self.steps.append(Step(position=position, source=source, todo=Problem(source.at, message)))
 
-    def add_failing_step(self, source: Node, message: str, position: Position = ()) -> None:
+    def add_failing_step(self, source: Node, message: str, position: Position = ()) -> Step:
         """Fails the job at that position, or before its first step, until the TODO is resolved."""
         # The message quotes the imported file, so drop whatever a shell would interpret.
         safe = "".join(c for c in message if c.isprintable() and c not in "\"'`$\\!")
@@ -183,6 +202,7 @@ class Combination:
             todo=Problem(source.at, message),
         )
         self.steps.append(step)
+        return step
 
     @contextmanager
     def translating(self, source: Node, position: Position = ()) -> Iterator[None]:

@@ -5,6 +5,7 @@ variables, and where `env` and `cwd` cannot refer to other variables.
 import re
 import shlex
 from collections.abc import Container, Mapping
+from dataclasses import replace
 
 from ci_matrix.adopt.model import (
     FIRST_POSITION,
@@ -17,6 +18,7 @@ from ci_matrix.adopt.model import (
     is_static,
     part_text,
     to_text,
+    variables_in,
 )
 from ci_matrix.matrix.job import DEFAULT_SHELL
 
@@ -25,10 +27,11 @@ SH = "sh -e"
 # Without these arguments, PowerShell exits with 0 after a program has failed.
 POWERSHELL = """-Command "& { $ErrorActionPreference = 'stop'; . $args[0]; exit $LASTEXITCODE }\""""
 _INTERCHANGEABLE = (BASH, SH, DEFAULT_SHELL)  # bash runs a script that was written for any of them
-# An escape, a single-quoted string, a double-quoted string or a comment. Group 1 is the closing
-# single quote, and is empty if the string is still open.
-_QUOTING = re.compile(r"""\\.|'[^']*('|\Z)|"(?:\\.|[^"\\])*("|\Z)|(?<!\S)#[^\n]*""", re.DOTALL)
-_OPEN_QUOTED_HEREDOC = re.compile(r"<<-?\s*['\"\\](\w+)(?!.*^\s*\1$)", re.DOTALL | re.MULTILINE)
+# What changes how a shell reads the text after it.
+_SYNTAX = re.compile(
+    r"""\\.|\$\(|['"()\n]|(?<!\S)#|<<<|<<-?[ \t]*(?P<quote>['"\\]?)(?P<end>[A-Za-z_][\w-]*)['"]?""",
+    re.DOTALL,
+)
 _SPECIAL_IN_DOUBLE_QUOTES = re.compile(r'["$`\\]')
 
 
@@ -37,23 +40,65 @@ def is_posix(shell: str) -> bool:
 
 
 def with_expandable_variables(script: TextParts, shell: str) -> TextParts:
-    """Makes sure that the shell expands each Variable, even one inside single quotes."""
+    """Makes sure that the script reads each Variable, even one inside single quotes."""
     result: TextParts = ()
     for part in script:
         if not isinstance(part, Variable):
             result += (part,)
-        elif not is_posix(shell) or _OPEN_QUOTED_HEREDOC.search(to_text(result)):
+            continue
+        reference = _reference(part, to_text(result), shell)
+        if not reference:
             raise UntranslatableError(f"the script must read the variable {part.name} by itself")
-        elif _ends_in_single_quotes(to_text(result)):
-            result += ("'\"", part, "\"'")
-        else:
-            result += (part,)
+        result += reference
     return result
 
 
-def _ends_in_single_quotes(script: str) -> bool:
-    matches = list(_QUOTING.finditer(script))
-    return bool(matches) and matches[-1][1] == ""
+def _reference(variable: Variable, before: str, shell: str) -> TextParts:
+    """Code that gives the variable's value after that text, or () if there is none."""
+    if is_posix(shell):
+        quoting = _quoting_at_end(before)
+        if quoting == "literal":
+            return ()
+        return ("'\"", variable, "\"'") if quoting == "'" else (variable,)
+    line = before.rpartition("\n")[2]
+    unclosed = re.sub(r"""'[^']*'|"[^"]*\"""", "", line)
+    quote = next((character for character in unclosed if character in "'\""), "")
+    if POWERSHELL in shell and quote != "'":
+        return (replace(variable, spelling=f"${{env:{variable.name}}}"),)
+    is_plain_string = quote and not re.search(r"\w['\"]|\"{3}|'{3}", unclosed)
+    if "python" in shell and is_plain_string and not re.search("\"{3}|'{3}", before):
+        spelling = f"{quote} + __import__('os').environ.get('{variable.name}', '') + {quote}"
+        return (replace(variable, spelling=spelling),)
+    return ()
+
+
+def _quoting_at_end(script: str) -> str:
+    """The quote that is still open, "literal" in a here-document that expands nothing, or ""."""
+    opened = [""]  # quotes and parentheses
+    documents: list[re.Match[str]] = []  # the here-documents that start on the next line
+    position = 0
+    while found := _SYNTAX.search(script, position):
+        token, position = found[0], found.end()
+        if opened[-1] == '"' and token not in ('"', "$("):
+            continue
+        if token in ("'", "#"):
+            end = script.find("'" if token == "'" else "\n", position)
+            if end < 0:
+                return token.strip("#")
+            position = end + (token == "'")
+        elif (opened[-1], token) in (('"', '"'), ("(", ")")):
+            opened.pop()
+        elif token in ('"', "(", "$("):
+            opened.append(token[-1])
+        elif found["end"]:
+            documents.append(found)
+        while token == "\n" and documents:
+            start = documents.pop(0)
+            last = re.compile(rf"^[ \t]*{start['end']}$", re.MULTILINE).search(script, position)
+            if not last:
+                return "literal" if start["quote"] else ""
+            position = last.end()
+    return opened[-1].strip("(")
 
 
 def adapt_scripts(combination: Combination, provider_variables: Mapping[str, str | None]) -> None:
@@ -65,7 +110,7 @@ def adapt_scripts(combination: Combination, provider_variables: Mapping[str, str
     scripts = [step for step in combination.steps if step.shell]
     texts = list(combination.env.values())
     for step in scripts:
-        texts += [step.run, step.cwd, *step.env.values()]
+        texts += step.texts
     _declare_secrets(combination, texts)
 
     mentioned = _words(" ".join(map(to_text, texts)))
@@ -98,7 +143,7 @@ def _words(text: str) -> set[str]:
 
 
 def _declare_secrets(combination: Combination, texts: list[TextParts]) -> None:
-    variables = [part for text in texts for part in text if isinstance(part, Variable)]
+    variables = [variable for text in texts for variable in variables_in(text)]
     secrets = {variable.name for variable in variables if variable.secret}
     if secrets:
         combination.settings["secrets"] = [(name,) for name in sorted(secrets)]
@@ -115,7 +160,7 @@ def _fail_if_reads(step: Step, unavailable: Container[str], combination: Combina
 def _set_variables_step(assignments: Mapping[str, TextParts]) -> Step:
     """A first step that sets the variables, each for the next one and for all later steps."""
     run: TextParts = (
-        'keep() { export "$1=$2"; printf "%s=%s\\n" "$1" "$2" >> "$CI_MATRIX_ENV"; }\n',
+        'keep() { export "$1=$2"; printf "%s\\n" "$1<<END$$" "$2" "END$$" >> "$CI_MATRIX_ENV"; }\n',
     )
     for name, value in assignments.items():
         run += (f"keep {name} ", *value, "\n")
@@ -148,9 +193,7 @@ def _job_shell(steps: list[Step]) -> str:
     """The shell that all steps share, or else bash, which can start the others."""
     shells = {step.shell for step in steps if step.source} or {DEFAULT_SHELL}
     # The steps and the lines that we add are in POSIX syntax.
-    needs_posix = any(
-        not step.source or not all(map(is_static, (step.cwd, *step.env.values()))) for step in steps
-    )
+    needs_posix = any(not step.source or _preamble(step) or step.before for step in steps)
     if len(shells) == 1 and (is_posix(*shells) or not needs_posix):
         return shells.pop()
     if shells & {BASH, SH}:  # the default shell's pipefail could fail a script that passed before
@@ -164,22 +207,41 @@ def _adapt_step(step: Step, job_shell: str) -> None:
             step.run = _run_in_own_shell(step)
         elif step.shell == DEFAULT_SHELL and "|" in to_text(step.run):
             step.run = ("set -o pipefail\n", *step.run)
+    if step.after:  # in a subshell, since the script may exit, or set traps of its own
+        step.run = ("(\n", *with_final_newline(step.run), ")\n", *step.after)
+    step.run = (*step.before, *_preamble(step), *step.run)
+    step.before = step.after = ()
+    step.env = _split_env(step.env)[0]
     if not is_static(step.cwd):
-        step.run = ("cd ", *double_quoted(step.cwd), "\n", *step.run)
         step.cwd = ()
-    step.env, dynamic_env = _split_env(step.env)
-    for name, value in reversed(dynamic_env.items()):
-        step.run = (f"export {name}=", *double_quoted(value), "\n", *step.run)
+
+
+def _preamble(step: Step) -> TextParts:
+    """Shell code for what the step's settings cannot say, as they cannot read variables."""
+    code: TextParts = ()
+    texts = (step.run, step.cwd, *step.env.values())
+    for variable in dict.fromkeys(one for text in texts for one in variables_in(text)):
+        if variable.definition:
+            code += (f'export {variable.name}="$(', *variable.definition, ')"\n')
+    if not is_static(step.cwd):
+        code += ("cd ", *double_quoted(step.cwd), "\n")
+    dynamic = _split_env(step.env)[1]
+    for number, (name, value) in enumerate(dynamic.items()):
+        # In one command, so that no value sees another that this step sets.
+        code += (" \\\n  " if number else "export ", f"{name}=", *double_quoted(value))
+    return (*code, "\n") if dynamic else code
+
+
+def with_final_newline(script: TextParts) -> TextParts:
+    return script if to_text(script).endswith("\n") else (*script, "\n")
 
 
 def _run_in_own_shell(step: Step) -> TextParts:
     """A POSIX script that saves the step's script to a file, and runs the step's shell on it."""
     suffix = ".ps1" if POWERSHELL in step.shell else ""  # PowerShell runs no other kind of file
-    final_newline = "" if to_text(step.run).endswith("\n") else "\n"
     return (
         f"script=$(mktemp -d)/step{suffix}\n",
         "cat > \"$script\" <<'END_OF_STEP'\n",
-        *step.run,
-        final_newline,
+        *with_final_newline(step.run),
         f'END_OF_STEP\n{shlex.join(shlex.split(step.shell))} "$script"\n',
     )
