@@ -200,7 +200,9 @@ def _fail_empty_combinations(job: ImportedJob) -> None:
     """A job with nothing left to run would pass without having checked anything."""
     message = "no step of this job is left; write one"
     for combination in job.combinations:
-        if not combination.provider_steps and not any(step.run for step in combination.steps):
+        in_settings = any(setting.endswith("_steps") for setting in combination.settings)
+        has_provider_steps = combination.provider_steps or in_settings
+        if not has_provider_steps and not any(step.run for step in combination.steps):
             combination.add_failing_step(Text.of("", job.at), message, LAST_POSITION)
 
 

@@ -1,7 +1,9 @@
 """Where a job runs: its executor becomes an image and a runner."""
 
+import re
 from collections.abc import Mapping
 
+from ci_matrix.adopt import stand_in
 from ci_matrix.adopt.model import (
     Combination,
     ImportedConfig,
@@ -12,6 +14,7 @@ from ci_matrix.adopt.model import (
 from ci_matrix.adopt.nodes import as_list, as_mapping
 from ci_matrix.matrix.reading import scalars
 from ci_matrix.matrix.reading.document import Node, Table
+from ci_matrix.providers.circleci.importer.orbs import Orbs
 from ci_matrix.providers.circleci.importer.parameters import Argument, Scope
 
 # A job may set these itself, or take them from the executor that it names.
@@ -22,6 +25,7 @@ def apply_executor(
     job: Mapping[str, Node],
     scope: Scope,
     executors: Mapping[str, Node],
+    orbs: Orbs,
     config: ImportedConfig,
     combination: Combination,
 ) -> dict[str, Argument]:
@@ -29,7 +33,7 @@ def apply_executor(
     layers = [(job, scope)]  # a later layer overrides an earlier one
     if "executor" in job:
         with combination.translating(job["executor"]):
-            layers.insert(0, _named_executor(scope.resolve(job["executor"]), executors))
+            layers.insert(0, _named_executor(scope.resolve(job["executor"]), executors, orbs))
     keys: dict[str, Argument] = {}
     for layer, layer_scope in layers:
         keys |= layer_scope.bind({key: layer[key] for key in EXECUTOR_KEYS if key in layer})
@@ -53,26 +57,23 @@ def apply_executor(
 
 
 def _named_executor(
-    reference: Argument, executors: Mapping[str, Node]
+    reference: Argument, executors: Mapping[str, Node], orbs: Orbs
 ) -> tuple[Mapping[str, Node], Scope]:
     """The definition of `executor: NAME` or `executor: {name: NAME, ...}`, and the scope in it."""
     node, scope, _ = reference
     arguments: dict[str, Node] = node if isinstance(node, Table) else {}
     name = scope.text(arguments.get("name", node))
-    if name not in executors:
+    definition = executors.get(name, orbs.executor(name, arguments, node))
+    if definition is None:
         raise UntranslatableError(f"the executor {name} is an orb's; set `image` or `runner`")
-    definition = as_mapping(executors[name])
-    return definition, scope.enter(definition, scope.bind(arguments))
+    keys = as_mapping(definition)
+    return keys, scope.enter(keys, scope.bind(arguments))
 
 
 def _set_image(docker: Argument, combination: Combination) -> None:
-    for index, node in enumerate(as_list(docker.node)):
+    """The steps run in the first container. `services` handles the others."""
+    for node in as_list(docker.node)[:1]:
         container = as_mapping(node)
-        if index > 0:  # the steps run in the first container, and the others are services
-            combination.add_failing_step(
-                node, "no service container is started; start it in a step"
-            )
-            continue
         image = docker.scope.interpolate(container.get("image", node))
         combination.settings["image"] = validated(image, scalars.reference)
         if "user" in container:
@@ -86,20 +87,22 @@ def _set_image(docker: Argument, combination: Combination) -> None:
 def _set_runner(
     keys: Mapping[str, Argument], config: ImportedConfig, combination: Combination
 ) -> None:
-    machine: dict[str, object] = {}
+    executor: dict[str, object] = {}
     for key, (node, scope, _) in keys.items():
         if key in ("machine", "macos") and isinstance(node, Table):
-            machine[key] = {str(name): scope.text(value) for name, value in node.items()}
+            executor[key] = {str(name): scope.text(value) for name, value in node.items()}
     resource_class = keys["resource_class"].text() if "resource_class" in keys else ""
     if resource_class:
         validated((resource_class,), scalars.line)
 
-    if machine and resource_class:
-        name = config.add_runner(resource_class, machine | {"resource_class": resource_class})
-    elif resource_class:
-        name = config.add_runner(resource_class, resource_class)
-    elif machine:
-        name = config.add_runner(next(iter(machine)), machine)
-    else:  # `machine: true` says nothing that the default runner does not
-        return
+    target: object = resource_class or "medium"  # `machine: true` is the default machine
+    if executor:
+        target = executor | ({"resource_class": resource_class} if resource_class else {})
+    text = str(target).lower()
+    machine = {"arch": "arm64" if re.search(r"\barm(64)?\b", text) else ""}
+    if not re.search(r"macos|windows", text):
+        machine["image"] = stand_in.base_image(text)
+    if re.search(r"\bgpu\b|nvidia", text):
+        combination.settings["gpu"] = ("cuda",)
+    name = config.add_runner(resource_class or next(iter(executor), "medium"), target, **machine)
     combination.settings["runner"] = (Substitution(name, "runner"),)
