@@ -100,8 +100,6 @@ def resolve(config: ImportedConfig) -> None:
         keyed.update(_link_hand_overs(combination, combinations))
     for combination in combinations.values():
         _settle(combination, keyed)
-    if not any(cache.step_positions for cache in keyed):
-        config.files = {k: text for k, text in config.files.items() if not k.endswith(SCRIPT)}
 
 
 def _link_hand_overs(

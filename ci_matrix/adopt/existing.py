@@ -120,7 +120,7 @@ class ExistingMatrix:
         changed = [
             name
             for name, job in self.plan.jobs.items()
-            if name not in plan.jobs or _without_places(plan.jobs[name]) != _without_places(job)
+            if name not in plan.jobs or _comparable(plan.jobs[name]) != _comparable(job)
         ]
         if changed:
             raise UsageError(
@@ -139,5 +139,7 @@ def _missing(wanted: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, A
     return {key: value for key, value in wanted.items() if key not in known}
 
 
-def _without_places(job: Job) -> Job:
-    return replace(job, at=Location(""), origins={})
+def _comparable(job: Job) -> Job:
+    """A script that ended the file may now end with a line break."""
+    steps = tuple(replace(step, run=step.run.rstrip("\n")) for step in job.steps)
+    return replace(job, steps=steps, at=Location(""), origins={})

@@ -50,7 +50,9 @@ def import_files(
     if existing:
         existing.check_unchanged(plan)
 
-    written = destination.write(matrix, plan, body.files)
+    # An importer may have dropped the steps that called one of its scripts.
+    used = {path: text for path, text in body.files.items() if Path(path).name in matrix.text}
+    written = destination.write(matrix, plan, used)
     written.todos += sorted({*body.todos, *_step_todos(body.combinations.values())})
     written.notes += [*sources.notes, *body.notes, *(existing.notes() if existing else ())]
     failures = {name: _failure(combination) for name, combination in body.combinations.items()}

@@ -33,6 +33,7 @@ matches() {
 save() {
   [ "$1" ] || return 0 # the step that would have restored it was skipped
   # A commit's hash does not cover uncommitted edits, so such a key must not outlive the run.
+  # Outside a repository the hash is empty, and any key may be such a key.
   case $1 in *"${CI_MATRIX_SHA:-}"*) life=once ;; *) life=kept ;; esac
   entry=$store/$life/$CI_MATRIX_JOB/$(checksum "$2")
   lists=$(mktemp -d)

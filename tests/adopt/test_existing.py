@@ -28,7 +28,7 @@ matrices:
         jobs:
             test:
                 steps:
-                - |+
+                - |
                   echo {{ cc.cxx }}
 
 # The end"""
@@ -75,7 +75,10 @@ def test_every_byte_and_job_stays(project, name):
     kept = plan.jobs[old.name]
     assert (kept.steps, kept.pipelines, kept.image) == (old.steps, old.pipelines, old.image)
     added = [job for job in plan.jobs.values() if job is not kept]
-    assert [job.steps[0].run for job in added] == ["echo g++-14\nmake slow\n", "echo icpc\nmake slow\n"]
+    assert [job.steps[0].run for job in added] == [
+        "echo g++-14\nmake slow\n",
+        "echo icpc\nmake slow\n",
+    ]
     for job in added:
         assert set(job.pipelines) == {"pr", "schedule"}
         assert plan.local_image(job).dockerfile == "configs/images/runner.Dockerfile"
@@ -97,7 +100,10 @@ def test_a_second_import_shares_what_is_equal_and_keeps_edited_files(project, im
 @pytest.mark.parametrize(
     ("matrix", "said"),
     [
-        ("matrices: {m: {jobs: {gcc: {steps: a}, b: {steps: b, needs: ['*gcc*']}}}}", "would change m-b"),
+        (
+            "matrices: {m: {jobs: {gcc: {steps: a}, b: {steps: b, needs: ['*gcc*']}}}}",
+            "would change m-b",
+        ),
         ("x-all: &all {m: {jobs: {a: {steps: a}}}}\nmatrices: *all\n", "write it out"),
         ("providers: {circleci: }\nmatrices: {m: {jobs: {a: {steps: a}}}}", "does not list github"),
         ("matrices: {m: {jobs: {a: {stepz: a}}}}", "stepz"),

@@ -124,9 +124,6 @@ class _Reader:
             _pass_variables(combination)
         if self._shared.orbs.used:
             config.options["orbs"] = self._shared.orbs.used
-        scripts = (to_text(step.run) for one in config.combinations() for step in one.steps)
-        if not any(workspaces.SCRIPT in script for script in scripts):
-            config.files = {k: v for k, v in config.files.items() if workspaces.SCRIPT not in k}
         return config
 
     def _link_jobs(self) -> None:
@@ -216,7 +213,7 @@ class _Reader:
             self._read_definition(invocation, as_mapping(self._jobs[invocation.job]), workspace)
         if "context" in keys and "image" in combination.settings:
             message = "of its context's variables, the job sees those that `secrets` names"
-            combination.add_todo(keys["context"].at, message)
+            combination.add_todo(self._jobs[invocation.job].at, message)
         return workspace
 
     def _job_scope(self, invocation: Invocation, job: Mapping[str, Node]) -> Scope:

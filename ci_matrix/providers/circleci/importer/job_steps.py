@@ -23,7 +23,7 @@ from ci_matrix.adopt.nodes import as_list, as_mapping, error_at
 from ci_matrix.matrix.job import DEFAULT_SHELL
 from ci_matrix.matrix.reading import scalars
 from ci_matrix.matrix.reading.document import Items, Node, Table
-from ci_matrix.providers.circleci.importer.caches import read_cache
+from ci_matrix.providers.circleci.importer.cache_steps import read_cache
 from ci_matrix.providers.circleci.importer.orbs import Orbs, only_reports, only_signs_in
 from ci_matrix.providers.circleci.importer.parameters import Scope, split_call
 from ci_matrix.providers.circleci.importer.workspaces import (

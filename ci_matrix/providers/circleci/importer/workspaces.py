@@ -38,6 +38,16 @@ class Workspace:
             return path.removeprefix(folder).lstrip("/") or "."
         return None if path.startswith(("~", "/", "..", "$")) else path
 
+    def movable(self) -> list[Persisted]:
+        """Less the project's files that are named from a root above it, which is gone."""
+        found = []
+        for position, root, paths in self.persisted:
+            is_inside = self.in_project(to_text(root)) is not None
+            kept = [p for p in paths if is_inside or not self.in_project(to_text(root), to_text(p))]
+            if kept:
+                found.append(Persisted(position, root, kept))
+        return found
+
     def place(self, parts: TextParts) -> TextParts:
         """A folder as the job now finds it."""
         inside = self.in_project(to_text(parts))
@@ -62,7 +72,7 @@ def link(receivers: list[tuple[Workspace, list[Workspace]]], script: str) -> Non
                 _add_step(receiver, position, "Attach files", (f"{script} attach ", *folder))
     for giver in staged.values():
         giver.combination.extend_setting("artifacts", [(_STAGE,)])
-        for position, root, paths in giver.persisted:
+        for position, root, paths in giver.movable():
             words = [
                 part
                 for one in (giver.place(root), *paths)
@@ -83,7 +93,7 @@ def own_paths(workspace: Workspace) -> list[TextParts]:
 
 
 def _stays_in_place(giver: Workspace, receiver: Workspace, at: TextParts) -> bool:
-    for _, root, paths in giver.persisted:
+    for _, root, paths in giver.movable():
         for path in map(to_text, paths):
             source = giver.in_project(to_text(root), path)
             if source is None or source != receiver.in_project(to_text(at), path):

@@ -114,13 +114,11 @@ def config(steps="[{run: 'true'}]", entry="build", more=""):
         (config(steps="[python/install-packages, {run: 'true'}]"), "python/install-packages"),
         (config(steps="[checkout]"), "no step of this job is left"),
         (config(steps="[{run: echo << pipeline.number >>}]"), "pipeline.number"),
-        (config(steps="[{run: {command: 'true', background: true}}]"), "background"),
-        (config(steps="[{run: circleci tests glob x | xargs echo}]"), "own program"),
-        (config(more=", {image: postgres}"), "service"),
-        (config().replace("steps:", "parallelism: 4, steps:"), "one shard"),
+        (config(steps="[{run: circleci run release plan}]"), "own program"),
+        (config(more=", {image: ours}"), "service"),
+        (config().replace("steps:", "parallelism: 0, steps:"), "parallelism"),
         (config(entry="build, node/test"), "node/test"),
         (config(entry="{hold: {type: approval}}, {build: {requires: [hold]}}"), "approval"),
-        (config(entry="{build: {filters: {branches: {only: /release.*/}}}}"), "/release.*/"),
     ],
 )
 def test_what_could_hide_a_failure_is_listed_and_fails(project, imported, text, said):

@@ -20,7 +20,9 @@ def config(entries=None, top=None, **jobs):
 def run(project, *arguments):
     """Each job's status and log."""
     jobs = project.cli("run", "--json", *arguments).json()["jobs"]
-    return {job["name"]: (job["status"], project.read(job["log"]) if job["log"] else "") for job in jobs}
+    return {
+        job["name"]: (job["status"], project.read(job["log"]) if job["log"] else "") for job in jobs
+    }
 
 
 def triggers(project, job):
@@ -93,8 +95,13 @@ def test_parallel_nodes_run_each_test_once(project, imported, command):
     for name in [*tests, "spec/other.txt", "spec/1_aXtxt"]:
         project.write(name, "")
     step = {"run": {"name": "tests", "command": command}}
-    imported(config(test={"parallelism": 3, "steps": [step]}, after=[{"run": "true"}],
-                    entries=["test", {"after": {"requires": ["test"]}}]))
+    imported(
+        config(
+            test={"parallelism": 3, "steps": [step]},
+            after=[{"run": "true"}],
+            entries=["test", {"after": {"requires": ["test"]}}],
+        )
+    )
     assert project.jobs()["after"]["needs"] == ["0-test", "1-test", "2-test"]
     logs = [log for _, log in run(project, "--host", "*-test").values()]
     shares = [[line[4:] for line in log.splitlines() if line.startswith("ran ")] for log in logs]
@@ -124,14 +131,26 @@ def test_the_workspace_reaches_later_jobs_wherever_they_attach_it(project, impor
     assert "got 1 2" in run(project, "use")["use"][1]
 
 
+def test_the_whole_project_can_be_persisted(project, imported):
+    persist = {"persist_to_workspace": {"root": "~/", "paths": ["project"]}}
+    use = [{"attach_workspace": {"at": "~/"}}, {"run": "test -f made; git status"}]
+    entries = ["make", {"use": {"requires": ["make"]}}]
+    imported(config(entries, make=[{"run": "touch made"}, persist], use=use))
+    project.commit()
+    assert run(project, "--host", "use")["use"][0] == "passed"
+
+
 def test_a_cache_follows_the_file_that_its_key_names(project, imported):
     key = 'deps-{{ checksum "lock" }}'
     steps = [
         {"restore_cache": {"key": key}},
-        {"run": "[ -d deps ] || { mkdir deps; cp lock deps; echo built$((1)); }; cmp lock deps/lock"},
+        {
+            "run": "[ -d deps ] || { mkdir deps; cp lock deps; echo built$((1)); }; cmp lock deps/lock"
+        },
         {"save_cache": {"key": key, "paths": ["deps"]}},
     ]
     imported(config(test=steps))
+    project.commit()
     for lock, is_built in (("1", True), ("1", False), ("2", True)):
         status, log = run(project.write("lock", lock), "--host")["test"]
         assert (status, "built1" in log) == ("passed", is_built)
@@ -192,7 +211,9 @@ def test_a_service_answers_on_localhost(project, imported, engine):
 def test_a_machine_gets_a_stand_in_and_says_what_it_is(project, imported):
     machine = {"machine": {"image": "ubuntu-2204:current"}, "resource_class": "arm.medium"}
     gpu = {"machine": {"image": "linux-cuda-12:default"}, "resource_class": "gpu.nvidia.small"}
-    jobs = {name: keys | {"steps": [{"run": "make"}]} for name, keys in (("arm", machine), ("gpu", gpu))}
+    jobs = {
+        name: keys | {"steps": [{"run": "make"}]} for name, keys in (("arm", machine), ("gpu", gpu))
+    }
     imported(json.dumps({"jobs": jobs, "workflows": {"all": {"jobs": list(jobs)}}}))
     plan = project.plan()
     runner = plan.runners[plan.jobs["arm"].runner]
