@@ -16,6 +16,7 @@ _PACKAGES = {
     r"clang-tidy": "clang-tidy",
     r"gfortran": "gfortran",
     r"cargo|rustc": "cargo",
+    r"rustup": "rustup",
     r"go (build|test|run|vet|install|mod)": "golang-go",
     r"javac?|gradlew?": "default-jdk-headless",
     r"mvnw?": "default-jdk-headless maven",
@@ -52,7 +53,12 @@ def add_stand_ins(config: ImportedConfig, project: Project) -> None:
         if not (base and users):
             continue
         args = {"BASE": str(base)}
-        packages = sorted(set(_packages(users, str(base).partition(":")[2])))
+        release = str(base).partition(":")[2]
+        packages = sorted(set(_packages(users, release)))
+        if {"cargo", "rustup"} <= set(
+            packages
+        ):  # they conflict, and only newer releases have rustup
+            packages.remove("cargo" if release >= "24.04" else "rustup")
         if packages:
             args["PACKAGES"] = " ".join(packages)
         runner["image"] = {"dockerfile": path, "args": args}

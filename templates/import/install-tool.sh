@@ -156,6 +156,8 @@ install_program() {
 }
 
 install_python() {
+  # pypy3.11-v7.3.20 also names a release of PyPy itself.
+  case $1 in pypy*-v*) release=${1##*-v} && set -- "${1%-v*}" ;; *) release= ;; esac
   number=$(echo "$1" | sed -E 's/^pypy-?//; s/-dev$//; s/([0-9])t$/\1/')
   spec="python $(conda_version "$number")" also=
   case ${1%-dev} in
@@ -165,9 +167,10 @@ install_python() {
   if ! create_alone "$spec" pip $also; then
     echo "conda-forge has no Python $1, so uv will look for it"
     create_alone uv
+    request=$(echo "${1%-dev}" | sed 's/^pypy-/pypy/; s/\.x$//')
     UV_PYTHON_INSTALL_DIR=$tools/python && export UV_PYTHON_INSTALL_DIR
-    "$prefix/bin/uv" python install --no-bin "${1%-dev}" || fail "cannot install Python $1"
-    python=$("$prefix/bin/uv" python find --system --managed-python "${1%-dev}")
+    "$prefix/bin/uv" python install --no-bin "$request" || fail "cannot install Python $1"
+    python=$("$prefix/bin/uv" python find --system --managed-python "$request")
     prefix=$("$python" -c 'import sys; print(sys.prefix)')
     find "$prefix/lib" -maxdepth 2 -name EXTERNALLY-MANAGED -delete
     "$python" -m ensurepip --default-pip
@@ -176,6 +179,9 @@ install_python() {
   for name in pythonLocation Python_ROOT_DIR Python3_ROOT_DIR; do set_variable $name "$prefix"; done
   set_variable PKG_CONFIG_PATH "$prefix/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}"
   python --version
+  if [ "$release" ] && ! python --version | grep -qF "PyPy ${release%.x}"; then
+    fail "cannot install PyPy $release"
+  fi
 }
 
 install_pythons() {

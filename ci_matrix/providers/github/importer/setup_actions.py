@@ -29,6 +29,8 @@ def translate(
     def read_input(name: str) -> TextParts:
         if name == "ref":
             return (_version_in_ref(use),)
+        if name == "release":
+            return (use.ref,) if re.fullmatch(r"v?\d+(\.\d+)+", use.ref) else ()
         return use.input(name) if use.has(name) else ()
 
     installation = tools.Installation(tool, use.inputs, read_input)

@@ -1,5 +1,6 @@
 # What each set-up action becomes. ci_matrix/adopt/tools.py explains the lines. {ref} is what
-# follows the action's @. An input that is neither named here nor plainly harmless fails the job.
+# follows the action's @, and {release} is that only if it is a full version. An input that is
+# neither named here nor plainly harmless fails the job.
 
 actions/setup-python:
   title: Python
@@ -133,7 +134,7 @@ actions/setup-java:
 lukka/get-cmake:
   title: CMake and Ninja
   run: |
-    install cmake {cmakeversion}
+    install cmake {cmakeversion|release}
     install ninja {ninjaversion}
 jwlawson/actions-setup-cmake: {title: CMake, run: "install cmake {cmake-version}"}
 ssrobins/install-cmake: {title: CMake, run: "install cmake {version}"}

@@ -144,9 +144,8 @@ def test_a_cache_follows_the_file_that_its_key_names(project, imported):
     key = 'deps-{{ checksum "lock" }}'
     steps = [
         {"restore_cache": {"key": key}},
-        {
-            "run": "[ -d deps ] || { mkdir deps; cp lock deps; echo built$((1)); }; cmp lock deps/lock"
-        },
+        {"run": "[ -d deps ] || { mkdir deps; cp lock deps; echo built$((1)); }"},
+        {"run": "cmp lock deps/lock"},
         {"save_cache": {"key": key, "paths": ["deps"]}},
     ]
     imported(config(test=steps))
