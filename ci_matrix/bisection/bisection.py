@@ -252,7 +252,9 @@ def _recorded_pass(root: Path, question: Question) -> RecordedPass | None:
     for run in history.runs(root):
         if isinstance(run, DamagedRun):  # it may have held a later failure of any of them
             break
-        if run.dirty or run.env or (run.host, run.pipeline) != (question.host, question.pipeline):
+        if run.dirty or run.env or run.keyword:
+            continue
+        if (run.host, run.pipeline) != (question.host, question.pipeline):
             continue
         for job in run.jobs:
             if job.name == question.job and job.status.succeeded:

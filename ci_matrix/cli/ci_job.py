@@ -20,6 +20,7 @@ from ci_matrix.cli.registry_access import registry_access
 from ci_matrix.cli.signals import stop_on_signals
 from ci_matrix.errors import CheckFailedError, MachineError, UsageError, abridge
 from ci_matrix.machines.pool import MachineOptions
+from ci_matrix.matrix.choosing_tests import with_test_choices
 from ci_matrix.matrix.decide import Situation, decide
 from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.plan import Plan
@@ -86,6 +87,7 @@ def run_job(
             f"{job.name} is not meant to run here: {decision.reason} ({decision.at}); "
             "run `ci-matrix generate` and commit the result"
         )
+    job = with_test_choices(plan, {job.name: job}, situation)[job.name]
     received = {
         need: _downloaded_artifacts(plan, need)
         for need in decision.needs

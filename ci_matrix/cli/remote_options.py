@@ -13,6 +13,7 @@ from ci_matrix.providers import registry
 
 if TYPE_CHECKING:
     from ci_matrix.matrix.plan import Plan
+    from ci_matrix.records.run import RunRecord
     from ci_matrix.remote.client import Client
     from ci_matrix.remote.connection import Connection
     from ci_matrix.remote.target import Target
@@ -55,6 +56,12 @@ class Remote(NamedTuple):
 
         client, target = self.find(plan)
         return fetch_evidence(plan, client, target, self.pipeline)
+
+    def test_results(self, plan: "Plan") -> tuple["RunRecord", list[str]]:
+        from ci_matrix.remote.fetch import fetch_test_results
+
+        client, target = self.find(plan)
+        return fetch_test_results(plan, client, target, self.pipeline)
 
     def post(self, plan: "Plan", report: "Report") -> None:
         """Keeps the report in a comment on the pull request."""

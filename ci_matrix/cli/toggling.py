@@ -1,6 +1,8 @@
 """What `disable` and `enable` share: one edit of the list, and the CI files that follow from it."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 import click
 from filelock import FileLock
@@ -15,11 +17,49 @@ from ci_matrix.matrix.decide import Situation, decide
 from ci_matrix.matrix.disabled import DISABLED_FILE, read_disabled
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
-from ci_matrix.matrix.toggle import Editor
+from ci_matrix.matrix.toggle_tests import EditorWithTests
 from ci_matrix.providers import generate
 
 
-def targets(plan: Plan, selection: Selection) -> Sequence[str]:
+class Targets(NamedTuple):
+    jobs: list[str]  # patterns
+    tests: list[tuple[str, str]]  # each is a pattern of jobs, and a test's name
+
+
+def targets(plan: Plan, selection: Selection, removable: Collection[str] = ()) -> Targets:
+    """What the command line names. An entry that is `removable` may have outlived its job."""
+    found = Targets([], [])
+    whole_jobs = []
+    for text in selection.patterns:
+        pattern, colons, test = text.partition("::")
+        is_stale = text in removable and not plan.index().find(pattern)
+        if colons:
+            jobs = [pattern] if text in removable else _testing_jobs(plan, selection, pattern, test)
+            found.tests.extend((job, test) for job in jobs)
+        elif is_stale:
+            found.jobs.append(pattern)
+        else:
+            whole_jobs.append(pattern)
+    if whole_jobs or not selection.patterns:
+        found.jobs.extend(_job_targets(plan, replace(selection, patterns=tuple(whole_jobs))))
+    return found
+
+
+def _testing_jobs(plan: Plan, selection: Selection, pattern: str, test: str) -> list[str]:
+    if not test or test != test.strip() or re.search(r"[\r\n\0\ud800-\udfff]", test):
+        raise UsageError(
+            "write the test's name after the ::, with a * in place of any line break, "
+            "or of spaces at its ends"
+        )
+    found = _job_targets(plan, replace(selection, patterns=(pattern,)))
+    found = [each for each in found if any(job.has_tests for job in plan.index().find(each))]
+    if not found:
+        raise UsageError(f"{pattern} has no step with `tests`; add one, or name the whole job")
+    names = (plan.jobs[each].whole_name if each in plan.jobs else each for each in found)
+    return list(dict.fromkeys(names))
+
+
+def _job_targets(plan: Plan, selection: Selection) -> Sequence[str]:
     """The patterns as typed, or job names if other options narrow them."""
     situation = selection.situation
     if not (selection.patterns or selection.where):
@@ -34,14 +74,14 @@ def targets(plan: Plan, selection: Selection) -> Sequence[str]:
     return names
 
 
-def toggle(plan: Plan, edit: Callable[[Editor], None]) -> Plan:
+def toggle(plan: Plan, edit: Callable[[EditorWithTests], None]) -> Plan:
     """Nothing is written until the list and every CI file are ready."""
     with FileLock(state_folder(plan.root) / "disabled.lock"):
         problems: list[Problem] = []
         before = replace(plan, disabled=read_disabled(Folder(plan.root), problems))
         if problems:
             raise BadFileError(problems)
-        editor = Editor(before.disabled, plan.index())
+        editor = EditorWithTests(before.disabled, plan.index())
         edit(editor)
         after = replace(plan, disabled=editor.result())
         providers = generate.generated_before(plan)

@@ -63,6 +63,9 @@ class Sandbox(Protocol):
     def execute(self, script: str, output: Output) -> int:
         """Run one of the step scripts with sh, and return its exit code."""
 
+    def add_scripts(self, files: Mapping[str, bytes]) -> None:
+        """Add or replace files in the folder of step scripts, by their paths in it."""
+
     def kill_step(self, grace: int) -> None:
         """End the process that `execute` is waiting for, and its children.
 

@@ -88,9 +88,17 @@ def may_be_last(job: Job, script: str) -> bool:
 
 
 def condition_command(job: Job, step: Step) -> list[str]:
-    """A condition is shell code even if the steps are Python or PowerShell."""
-    shell = shlex.split(job.shell) if has_posix_shell(job) else ["sh", "-e"]
-    return [*shell, "-c", step.condition]
+    return [*_posix_shell(job), "-c", step.condition]
+
+
+def _posix_shell(job: Job) -> list[str]:
+    """A condition and a test command are shell code even if the steps are Python or PowerShell."""
+    return shlex.split(job.shell) if has_posix_shell(job) else ["sh", "-e"]
+
+
+def step_file(job: Job, number: int) -> str:
+    """The name of the file that holds a step's own script."""
+    return f"step-{number}{script_suffix(job)}"
 
 
 def debug_script(number: int) -> str:
@@ -100,7 +108,6 @@ def debug_script(number: int) -> str:
 
 def files_for(job: Job, workspace: str, folder: str) -> dict[str, str]:
     """The text of each file in the scripts folder, by name."""
-    suffix = script_suffix(job)
     start = f"exec </dev/null 2>&1\necho $$ >{shlex.quote(f'{folder}/{PID_FILE}')}\n"
 
     def set_up(step: Step, on_mistake: str, on_missing_cwd: str) -> str:
@@ -113,8 +120,9 @@ def files_for(job: Job, workspace: str, folder: str) -> dict[str, str]:
 
     files = {ENV_FILE: "", debug_script(0): debug(Step(run=""))}
     for number, step in enumerate(job.steps, 1):
-        name = f"step-{number}{suffix}"
-        command = shlex.join([*shlex.split(job.shell), f"{folder}/{name}"])
+        name = step_file(job, number)
+        shell = _posix_shell(job) if step.tests else shlex.split(job.shell)
+        command = shlex.join([*shell, f"{folder}/{name}"])
         prepare = set_up(step, "exit 1", f"{_missing_cwd(step)}; exit 1")
         files[name] = step.run.removesuffix("\n") + "\n"
         files[start_script(number)] = f"{start}{prepare}exec {command}\n"

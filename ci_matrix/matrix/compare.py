@@ -91,6 +91,7 @@ def _views(plan: Plan) -> dict[str, dict[str, object]]:
     """Each job's settings, with what its pipelines, runner and entries come to in practice."""
     runs = {name: decide(plan, Situation(pipeline=p)) for name, p in plan.pipelines.items()}
     entries = plan.disabled.covering(plan.index())
+    for_tests = plan.disabled.tests_by_job(plan.index())
     views = {}
     for name, job in plan.jobs.items():
         notes = [entry.note for entry in entries.get(name, ())]
@@ -98,6 +99,9 @@ def _views(plan: Plan) -> dict[str, dict[str, object]]:
             "pipelines": [pipeline for pipeline in runs if runs[pipeline][name].runs],
             "except-branches": [glob for note in notes for glob in note.except_branches],
             "except-labels": [label for note in notes for label in note.except_labels],
+            "disabled tests": [
+                "!" * entry.exempts + entry.test for entry in for_tests.get(job.whole_name, ())
+            ],
             "runners": _runner_view(plan.runners.get(job.runner)),
         }
     return views

@@ -80,7 +80,7 @@ def decide(plan: Plan, situation: Situation) -> dict[str, Decision]:
     """A decision for every job of the plan, in the plan's order."""
     disabled = plan.disabled.covering(plan.index()) if plan.disabled.entries else {}
     excepted = {
-        name: entries[0] for name, entries in disabled.items() if _is_excepted(entries, situation)
+        name: entries[0] for name, entries in disabled.items() if is_excepted(entries, situation)
     }
     off = {} if situation.include_disabled else {n: entries[0] for n, entries in disabled.items()}
 
@@ -112,7 +112,7 @@ def with_needs(names: Iterable[str], decisions: Mapping[str, Decision]) -> set[s
     return found
 
 
-def _is_excepted(entries: Iterable[Entry], situation: Situation) -> bool:
+def is_excepted(entries: Iterable[Entry], situation: Situation) -> bool:
     """Whether each entry that disables a job makes an exception of this branch or label."""
     if situation.pipeline and not situation.pipeline.has_diff:
         return False

@@ -21,6 +21,7 @@ KEYS = ("reason", "issue", "owner", "until", "except-branches", "except-labels",
 
 _KEY_LINE = re.compile(r"\s*#\s*([A-Za-z][\w-]*)\s*:(?!//)\s*(.*?)\s*", re.DOTALL)
 _PATTERN = re.compile(r"[\w.+*?\[\]!-]+", re.ASCII)
+_TEST_LINE = re.compile(rf"\s*(!?\s*{_PATTERN.pattern})\s*::(.*)", re.ASCII | re.DOTALL)
 
 
 class Note(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -66,16 +67,34 @@ class Entry(Struct, frozen=True, kw_only=True):
     note: Note
     at: Location
     key_lines: tuple[tuple[str, int], ...]  # each key, and its line
+    test: str = ""  # what follows JOB::, in an entry for single tests
+
+    @property
+    def text(self) -> str:
+        return f"{self.pattern}::{self.test}" if self.test else self.pattern
 
 
 class DisabledList(Struct, frozen=True, kw_only=True):
     file: TextFile | None = None
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[Entry, ...] = ()  # for whole jobs
+    test_entries: tuple[Entry, ...] = ()
     strays: tuple[Location, ...] = ()  # blocks of keys with no entry below them
 
     def covering(self, index: JobIndex) -> Mapping[str, Sequence[Entry]]:
         """For each disabled job's name, the entries that disable it."""
         return _covering(self.entries, index)
+
+    def tests_by_job(self, index: JobIndex) -> Mapping[str, Sequence[Entry]]:
+        """The entries for each job's tests, by its whole name: a test may move between shards."""
+        found: dict[str, list[Entry]] = defaultdict(list)
+        for entry in self.test_entries:
+            for name in {job.whole_name for job in index.find(entry.pattern)}:
+                found[name].append(entry)
+        return dict(found)
+
+    @property
+    def all_entries(self) -> tuple[Entry, ...]:
+        return self.entries + self.test_entries
 
     @property
     def depends_on_branch(self) -> bool:
@@ -121,6 +140,12 @@ def parse_disabled(
         line = _readable(line)
         at = Location(name, number, len(line) - len(line.lstrip()) + 1)
         text, _, comment = (part.strip() for part in line.partition("#"))
+        test = ""
+        for_tests = _TEST_LINE.fullmatch(line)
+        if for_tests:  # a test's name may hold a #, so such a line has no comment
+            text, test, comment = for_tests[1], for_tests[2].strip(), ""
+            if not test:
+                problems.append(Problem(at, "no test follows the ::; name one, or remove the ::"))
         if text:
             pattern = text.removeprefix("!").strip()
             if not _PATTERN.fullmatch(pattern):
@@ -132,7 +157,14 @@ def parse_disabled(
             key_lines = tuple((key, where.line) for key, _, where in block)
             exempts = text.startswith("!")
             entries.append(
-                Entry(pattern=pattern, exempts=exempts, note=note, at=at, key_lines=key_lines)
+                Entry(
+                    pattern=pattern,
+                    exempts=exempts,
+                    note=note,
+                    at=at,
+                    key_lines=key_lines,
+                    test=test,
+                )
             )
             block = []
         elif line.strip():
@@ -140,7 +172,12 @@ def parse_disabled(
         elif block:
             strays.append(block[0][2])
             block = []
-    return DisabledList(file=file, entries=tuple(entries), strays=tuple(strays))
+    return DisabledList(
+        file=file,
+        entries=tuple(entry for entry in entries if not entry.test),
+        test_entries=tuple(entry for entry in entries if entry.test),
+        strays=tuple(strays),
+    )
 
 
 def _readable(line: str) -> str:

@@ -29,6 +29,7 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
     condition: str = field(name="if", default="")  # a shell condition: 0 runs it, and 1 skips it
     allow_failure: bool = False
     on_failure: bool = False
+    tests: str = ""  # the test framework that `run` starts
 
     @property
     def title(self) -> str:
@@ -103,6 +104,25 @@ class Checkout(Struct, frozen=True, kw_only=True, omit_defaults=True):
     lfs: bool = False
 
 
+class Shard(Struct, frozen=True):
+    """One of the jobs that a job with `shards` becomes."""
+
+    number: int  # from 1
+    count: int
+    job: str  # the name that they share, without the ending
+
+
+class TestChoice(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What decides, in one run, which of a job's tests run."""
+
+    disabled: tuple[str, ...] = ()  # names, in which * stands for any text
+    exempt: tuple[str, ...] = ()
+    include_disabled: bool = False
+    keyword: str = ""  # from `run -k`
+    is_needed: bool = False  # by another job, which must run even if the keyword matches none here
+    times: Mapping[str, float] = {}  # seconds, by name
+
+
 class Need(Struct, frozen=True):
     """One item of `needs`, and the jobs that it names.
 
@@ -148,6 +168,8 @@ class Job(Struct, frozen=True, kw_only=True):
     exports: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
+    shard: Shard | None = None
+    test_choice: TestChoice | None = None  # None in the plan; a run fills it in
     # By provider, what only it can do, as plain data in its own words.
     provider_settings: Mapping[str, Mapping[str, Any]] = {}
     at: Location
@@ -160,6 +182,20 @@ class Job(Struct, frozen=True, kw_only=True):
         """The steps that a provider runs itself, before and after the job's own."""
         settings = self.provider_settings.get(provider, {})
         return (*settings.get("pre_steps", ()), *settings.get("post_steps", ()))
+
+    @property
+    def whole_name(self) -> str:
+        """The name that stands for it along with its other shards."""
+        return self.shard.job if self.shard else self.name
+
+    @property
+    def has_tests(self) -> bool:
+        return any(step.tests for step in self.steps)
+
+    @property
+    def keyword(self) -> str:
+        """In a run with -k, the text that a test's name must hold."""
+        return self.test_choice.keyword if self.test_choice else ""
 
     @property
     def hands_over(self) -> bool:

@@ -18,10 +18,16 @@ from ci_matrix.text import valid_utf8
 
 def unmatched_entries(plan: Plan) -> Iterator[Problem]:
     """Entries of the disabled list that match no job."""
-    if not plan.disabled.entries:
+    if not plan.disabled.all_entries:
         return
     index = plan.index()
-    entries = (e for e in plan.disabled.entries if not (e.note.reserved or index.find(e.pattern)))
+    for entry in plan.disabled.test_entries:
+        jobs = index.find(entry.pattern)
+        if jobs and not (entry.note.reserved or any(job.has_tests for job in jobs)):
+            message = f"{jobs[0].whole_name} has no step with `tests`, so this has no effect"
+            yield Problem(entry.at, f"{message}; add one, or disable the whole job")
+    written = plan.disabled.all_entries
+    entries = (e for e in written if not (e.note.reserved or index.find(e.pattern)))
     for number, entry in enumerate(entries):
         # Finding the nearest name is slow among many jobs, so only the first few entries get one.
         if number < 100 and number * len(plan.jobs) < 20_000:
@@ -50,9 +56,9 @@ def unlisted_jobs(plan: Plan) -> Iterator[Problem]:
 
 def disabled_list_warnings(plan: Plan, today: date) -> Iterator[Problem]:
     """Entries whose `until` has passed, and keys with no entry below them."""
-    for entry in plan.disabled.entries:
+    for entry in plan.disabled.all_entries:
         if entry.note.until and entry.note.until < today:
-            message = f"{entry.pattern} was disabled until {entry.note.until}, which has passed"
+            message = f"{entry.text} was disabled until {entry.note.until}, which has passed"
             yield Problem(entry.at, f"{message}; enable it, or set a later date")
     for at in plan.disabled.strays:
         yield Problem(at, "these keys belong to no entry; put one directly below them")
@@ -143,7 +149,7 @@ def _useless_labels(plan: Plan) -> Iterator[Problem]:
     if not pipelines:
         message = "labels have no effect without a pipeline with `on: pull_request`; add one"
         places = {job.origin("labels") for job in labelled}
-        places |= {entry.at for entry in plan.disabled.entries if entry.note.except_labels}
+        places |= {entry.at for entry in plan.disabled.all_entries if entry.note.except_labels}
         yield from (Problem(at, message) for at in sorted(places))
         return
     useful = {

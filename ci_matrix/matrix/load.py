@@ -15,7 +15,7 @@ from ci_matrix.matrix.expansion.links import Linker, graph_order, name_clashes
 from ci_matrix.matrix.patterns import JobIndex
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.reading.document import Table
-from ci_matrix.matrix.reading.limits import MAX_PROBLEMS, new_budget
+from ci_matrix.matrix.reading.limits import MAX_JOBS, MAX_PROBLEMS, new_budget
 from ci_matrix.matrix.reading.project import ProjectSpec
 from ci_matrix.matrix.reading.typos import find_typos, unused_selectors
 
@@ -69,7 +69,10 @@ def resolve(files: Files, root: Path, name: str) -> Plan:
             complete = False
             continue
         expansion = MatrixJobs(project, matrix_name, expansion_problems)
-        made = list(expansion.drafts(notes))
+        made = list(islice(expansion.drafts(notes), MAX_JOBS + 1))
+        if len(drafts) + len(made) > MAX_JOBS:
+            message = f"with their shards, there are over {MAX_JOBS:,} jobs; use fewer"
+            raise BadFileError([Problem(matrix.settings.at, message)])
         if not (made or problems or expansion_problems):
             message = f"no job is left in matrix {matrix_name!r}; loosen its `exclude` or `when`"
             expansion_problems.append(Problem(matrix.settings.at, message))

@@ -23,6 +23,11 @@ def _glob_matcher(glob: str) -> Callable[[str], object]:
     """Compiling a regular expression takes longer than most searches, so `*` does without."""
     if "?" in glob or "[" in glob:
         return re.compile(fnmatch.translate(glob)).match
+    return star_matcher(glob)
+
+
+def star_matcher(glob: str) -> Callable[[str], bool]:
+    """For a pattern that has a `*`, and in which nothing else is special."""
     first, *middle, last = glob.split("*")
 
     def matches(name: str) -> bool:
@@ -90,7 +95,7 @@ class JobIndex:
         """For each job or config name, the positions of its jobs."""
         named: dict[str, list[int]] = defaultdict(list)
         for position, job in enumerate(self._jobs):
-            for name in {job.name.lower(), job.config.lower()}:
+            for name in {job.name.lower(), job.whole_name.lower(), job.config.lower()}:
                 named[name].append(position)
         return dict(named)
 
@@ -113,7 +118,7 @@ class JobIndex:
     def _by_name(self, name: str) -> list[Job]:
         found = [self._jobs[position] for position in self._named.get(name, ())]
         # A job can share its name with a config, and is the narrower reading.
-        return [job for job in found if job.name.lower() == name] or found
+        return [job for job in found if name in (job.name.lower(), job.whole_name.lower())] or found
 
     def _by_glob(self, glob: str) -> list[Job]:
         candidates = [self._names[position] for position in self._words.candidates(glob)]
@@ -123,5 +128,5 @@ class JobIndex:
         return [self._jobs[position] for position in sorted(positions)]
 
     def nothing_matches(self, pattern: str) -> str:
-        names = [name for job in self._jobs for name in (job.name, job.config)]
+        names = [name for job in self._jobs for name in (job.whole_name, job.name, job.config)]
         return f"no job matches {pattern!r}{suggest(pattern, names, 3)}"

@@ -121,6 +121,9 @@ class Plan(Struct, frozen=True, kw_only=True):
         for job in self.jobs.values():
             if job.name.lower() == name.lower():
                 return job
+        shards = [job.name for job in self.jobs.values() if job.whole_name.lower() == name.lower()]
+        if shards:
+            raise UsageError(f"{name} has shards; name one of them, such as {shards[0]}")
         raise UsageError(f"there is no job {name!r}{suggest(name, self.jobs, 3)}")
 
     def pipeline(self, name: str) -> Pipeline:
@@ -143,7 +146,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def uses_labels(self) -> bool:
         """Whether a pull request's labels can change what runs."""
-        in_entries = any(entry.note.except_labels for entry in self.disabled.entries)
+        in_entries = any(entry.note.except_labels for entry in self.disabled.all_entries)
         return in_entries or any(job.labels for job in self.jobs.values())
 
     def leaves_out_jobs(self, provider: str) -> bool:

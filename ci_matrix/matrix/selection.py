@@ -46,7 +46,8 @@ class Selection(Struct, frozen=True, kw_only=True):
         ]
 
     def names_exactly(self, job: Job) -> bool:
-        return any(pattern.lower() == job.name.lower() for pattern in self.patterns)
+        names = job.name.lower(), job.whole_name.lower()
+        return any(pattern.lower() in names for pattern in self.patterns)
 
 
 def _values(plan: Plan, axis: str, patterns: list[str]) -> set[str]:

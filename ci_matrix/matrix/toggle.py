@@ -48,7 +48,7 @@ class Editor:
 
     def disable(self, patterns: Sequence[str], note: Note) -> None:
         self._drop_exemptions(patterns)
-        keys = _key_lines(note)
+        keys = key_lines(note)
         current = self.result()
         own = _entries_by_pattern(current)
         always_off = _always_off(current, self._index)
@@ -224,5 +224,5 @@ def _always_off(disabled: DisabledList, index: JobIndex) -> set[str]:
     return {n for n, entries in covering.items() if not all(e.note.exceptions for e in entries)}
 
 
-def _key_lines(note: Note) -> dict[str, str]:
+def key_lines(note: Note) -> dict[str, str]:
     return {key: f"# {key}: {value}" for key, value in note.written().items()}

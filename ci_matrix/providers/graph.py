@@ -126,10 +126,12 @@ def _has_labels(plan: Plan, situation: Situation, names: Collection[str]) -> boo
     if not (pipeline and pipeline.on is Trigger.PULL_REQUEST and _knows_labels(situation.provider)):
         return False
     covering = plan.disabled.covering(plan.index())
-    return any(
-        plan.jobs[name].labels or any(entry.note.except_labels for entry in covering.get(name, ()))
-        for name in names
-    )
+    for_tests = plan.disabled.tests_by_job(plan.index())
+    for job in map(plan.jobs.__getitem__, names):
+        entries = (*covering.get(job.name, ()), *for_tests.get(job.whole_name, ()))
+        if job.labels or any(entry.note.except_labels for entry in entries):
+            return True
+    return False
 
 
 def is_writer(plan: Plan, pipeline: Pipeline | None, provider: str) -> bool:

@@ -45,6 +45,7 @@ class StepResult:
     exit_code: int | None = None
     skipped: bool = False
     failure_allowed: bool = False
+    retried: bool = False
 
 
 class JobLog:
@@ -86,7 +87,10 @@ class JobLog:
 
     def mask(self, text: str) -> str:
         """Text of our own, such as a title, without the secrets and escapes that it may quote."""
-        return without_escapes(self._masker.mask_text(text))
+        return without_escapes(self.without_secrets(text))
+
+    def without_secrets(self, text: str) -> str:
+        return self._masker.mask_text(text) if self._secrets else text
 
     @contextmanager
     def step(self, title: str, after_failure: bool = False) -> Iterator[StepResult]:
@@ -114,6 +118,7 @@ class JobLog:
                     exit_code=result.exit_code,
                     skipped=result.skipped,
                     failure_allowed=result.failure_allowed,
+                    retried=result.retried,
                 )
             self.steps.append(step)
             self._observer.step_ended(self._job, title, result.exit_code == 0)

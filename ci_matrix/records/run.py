@@ -7,6 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from ci_matrix.records.test_results import TestTotals
+
 VERSION = 1
 TIMEOUT_CODE = 124  # what the `timeout` command exits with
 
@@ -38,6 +40,7 @@ class StepRecord(Struct, frozen=True, kw_only=True):
     exit_code: int | None  # None if it was cut short, and 0 if it was skipped
     skipped: bool = False  # its `if` was false
     failure_allowed: bool = False  # it failed or timed out, and has `allow_failure`
+    retried: bool = False  # only tests failed, and the next step of the log runs those again
 
     @property
     def was_cut_short(self) -> bool:
@@ -47,7 +50,7 @@ class StepRecord(Struct, frozen=True, kw_only=True):
     @property
     def failed(self) -> bool:
         """Whether it counts against the job."""
-        return self.exit_code != 0 and not self.failure_allowed
+        return self.exit_code != 0 and not (self.failure_allowed or self.retried)
 
 
 class Try(Struct, frozen=True, kw_only=True):
@@ -61,6 +64,7 @@ class Try(Struct, frozen=True, kw_only=True):
     junit: tuple[Path, ...] = ()
     coverage: tuple[Path, ...] = ()
     kept: Path | None = None  # the folder of what `keep` matched, if that was anything
+    test_results: Path | None = None
 
     @property
     def failed_step(self) -> StepRecord | None:
@@ -99,6 +103,10 @@ class JobRecord(Struct, frozen=True, kw_only=True):
     junit: tuple[Path, ...] = ()
     coverage: tuple[Path, ...] = ()
     kept: Path | None = None  # of the last try that kept anything
+    shard_of: str = ""  # the name that its shards share, if it is one
+    keyword: str = ""  # from `run -k`: it ran only some tests, and proves nothing of the rest
+    tests: TestTotals | None = None
+    test_results: Path | None = None  # of the last try; see `records.test_results`
     exports: Mapping[str, str] = {}
     artifact: Path | None = None  # one tar, if the job succeeded and has `artifacts` or `exports`
     artifact_digest: str = ""
@@ -112,6 +120,10 @@ class JobRecord(Struct, frozen=True, kw_only=True):
     @property
     def failed_step(self) -> StepRecord | None:
         return self.tries[-1].failed_step if self.tries else None
+
+    @property
+    def whole_name(self) -> str:
+        return self.shard_of or self.name
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
@@ -131,3 +143,8 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     finished: bool = False  # False while it runs, and ever after if its process was killed
     interrupted: bool = False
     jobs: tuple[JobRecord, ...] = ()
+
+    @property
+    def keyword(self) -> str:
+        """The text of `run -k`, if that was given."""
+        return max((job.keyword for job in self.jobs), default="")

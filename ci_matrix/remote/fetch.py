@@ -19,6 +19,7 @@ from ci_matrix.report.evidence import Evidence
 from ci_matrix.text import printable
 
 PARALLEL_DOWNLOADS = 4
+MAX_PASSES_WITH_TESTS = 200  # each takes two requests, and a workflow may make 1,000 an hour
 OLDER_COMMITS = 10  # how far back along trunk a run still serves as a base
 _WORST_FIRST = (
     Status.FAILED,
@@ -37,6 +38,14 @@ def fetch_evidence(plan: Plan, client: Client, target: Target, pipeline: str | N
     return _Fetcher(plan, client, target).evidence(runs)
 
 
+def fetch_test_results(
+    plan: Plan, client: Client, target: Target, pipeline: str | None
+) -> tuple[RunRecord, list[str]]:
+    """The target's run with the results of every job that has tests, and what went wrong."""
+    fetcher = _Fetcher(plan, client, target)
+    return fetcher.test_results(find_runs(plan, client, target, pipeline)), fetcher.warnings()
+
+
 class _Fetcher:
     def __init__(self, plan: Plan, client: Client, target: Target) -> None:
         self._plan = plan
@@ -48,7 +57,14 @@ class _Fetcher:
 
     def evidence(self, runs: Runs) -> Evidence:
         jobs = self._worst_jobs(runs.latest)
-        head = self._record(runs.latest, jobs, self._is_worth_downloading)
+        with_tests = [job for job in jobs if job.status is Status.PASSED and self._has_tests(job)]
+        for job in with_tests[MAX_PASSES_WITH_TESTS:]:
+            if not self._is_worth_downloading(job):
+                self._problems["their tests were not fetched, to save requests"].append(job.name)
+        wanted = set(with_tests[:MAX_PASSES_WITH_TESTS])
+        head = self._record(
+            runs.latest, jobs, lambda job: job in wanted or self._is_worth_downloading(job)
+        )
         earlier = list(self._other_attempts(jobs, [*runs.latest, *runs.earlier]))
         base_error = ""
         if any(job.status.broke or job.coverage for job in head.jobs):
@@ -61,11 +77,21 @@ class _Fetcher:
             earlier=earlier,
             bases=self._bases,
             base_error=base_error,
-            warnings=[f"{abridge(names)}: {problem}" for problem, names in self._problems.items()],
+            warnings=self.warnings(),
             urls={job.name: job.url for job in jobs},
             plan=self._plan,
             patch=patch,
         )
+
+    def test_results(self, runs: Runs) -> RunRecord:
+        return self._record(runs.latest, self._worst_jobs(runs.latest), self._has_tests)
+
+    def warnings(self) -> list[str]:
+        return [f"{abridge(names)}: {problem}" for problem, names in self._problems.items()]
+
+    def _has_tests(self, job: RemoteJob) -> bool:
+        has_ended = job.status is not None and (job.status.succeeded or job.status.broke)
+        return has_ended and job.name in self._plan.jobs and self._plan.jobs[job.name].has_tests
 
     def _worst_jobs(self, runs: Iterable[RemoteRun]) -> dict[RemoteJob, RemoteRun]:
         """Each job's worst result and its run, so that a pass in one pipeline hides no failure."""
@@ -221,4 +247,5 @@ def _job_record(plan: Plan, job: RemoteJob, download: Download, no_log: Path) ->
         matrix=known.matrix,
         key=known.key,
         axes=known.axes,
+        shard_of=known.shard.job if known.shard else "",
     )

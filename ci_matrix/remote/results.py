@@ -75,5 +75,6 @@ def _agrees(record: JobRecord, job: RemoteJob) -> bool:
 
 def _files(record: JobRecord) -> Iterator[Path]:
     yield from (record.log, *record.junit, *record.coverage)
+    yield from filter(None, [record.test_results])
     for attempt in record.tries:
         yield from (attempt.log, *attempt.junit, *attempt.coverage)

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 Values: TypeAlias = Mapping[str, str]
 
+_NOT_AXES = {"job", "matrix"}
 MAX_CASES = 3  # more would list the failures, not explain them
 MAX_COMBINATIONS = 100_000  # of one size; past that, values are dropped one by one instead
 
@@ -24,6 +25,7 @@ class Blame(Struct, frozen=True, kw_only=True):
     explanations: tuple[Values, ...] = ()  # each fits every failure and no pass; equally small
     cases: tuple[Values, ...] = ()  # failing that: each fits no pass, and together every failure
     decider: str = ""  # a job without a result, on which the explanations disagree
+    only_the_job: bool = False  # nothing but their key or matrix sets them apart
 
 
 def fits(job: Values, explanation: Values) -> bool:
@@ -55,6 +57,9 @@ class BlameFinder:
         if not self._passed_count:
             return Blame(shared=shared)
         explanations = self._smallest(shared)
+        if explanations and all(found.keys() <= _NOT_AXES for found in explanations):
+            # That a test job failed where only builds passed says nothing about its config.
+            return Blame(shared=shared, compared=self._passed_count, only_the_job=True)
         return Blame(
             shared=shared,
             compared=self._passed_count,

@@ -19,6 +19,8 @@ from ci_matrix.report.coverage.runs import run_coverage
 from ci_matrix.report.evidence import Evidence
 from ci_matrix.report.failure import Failure, read_failure
 from ci_matrix.report.model import Group, JobState, Outcome, Report, Row, Verdict
+from ci_matrix.report.test_history import shards_with_tests
+from ci_matrix.report.tests import TestTally
 from ci_matrix.report.verdict import Classifier, label
 from ci_matrix.text import safe_line
 
@@ -46,6 +48,9 @@ def build_report(evidence: Evidence) -> Report:
         if finding:
             because = safe_line(finding.because)
             rows[job.name] = replace(rows[job.name], verdict=finding.verdict, because=because)
+    tally = TestTally(evidence, warnings)
+    for shards in shards_with_tests(head).values():
+        tally.add(shards, [other for job in shards for other in classifier.other_failures(job)])
     coverage = run_coverage(evidence, warnings)
 
     return Report(
@@ -57,11 +62,13 @@ def build_report(evidence: Evidence) -> Report:
         dirty=head.dirty,
         branch=safe_line(head.branch),
         pipeline=safe_line(head.pipeline),
+        keyword=safe_line(head.keyword),
         bases=tuple(dict.fromkeys(safe_line(label(base)) for base in evidence.bases)),
         started=head.started,
         seconds=head.seconds,
         groups=tuple(sorted(_groups(failures, rows), key=_urgency)),
         jobs={row.name: row for row in rows.values()},
+        tests=tally.report(),
         coverage=coverage,
         warnings=tuple(dict.fromkeys(map(safe_line, warnings))),
     )
@@ -88,8 +95,15 @@ def _groups(failures: Mapping[str, Failure], rows: Mapping[str, Row]) -> Iterato
     untried = [row for row in rows.values() if not (row.status.succeeded or row.status.broke)]
     # Suggest a job that was simply not selected before one that is disabled.
     untried.sort(key=lambda row: (row.status is not JobState.NOT_SELECTED, row.status.turned_off))
+    # Shards count as one job, which has passed only if they all have.
+    not_passed = {row.shard_of for row in rows.values() if not row.status.succeeded} - {""}
+    passed = {
+        row.shard_of or row.name: row.values
+        for row in rows.values()
+        if row.status.succeeded and row.shard_of not in not_passed
+    }
     finder = BlameFinder(
-        passed=[row.values for row in rows.values() if row.status.succeeded],
+        passed=list(passed.values()),
         untried={row.name: row.values for row in untried},
     )
     alike = defaultdict(list)
@@ -200,6 +214,7 @@ def _row(job: Job | JobRecord, status: JobState) -> Row:
         matrix=safe_line(job.matrix),
         key=safe_line(job.key),
         axes={safe_line(axis): safe_line(value) for axis, value in job.axes.items()},
+        shard_of=safe_line(job.whole_name) if job.whole_name != job.name else "",
         status=status,
         unstable=job.unstable,
     )

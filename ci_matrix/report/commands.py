@@ -1,8 +1,10 @@
 """The commands that a report suggests, ready to be pasted into a shell."""
 
 import shlex
+from collections.abc import Sequence
 
 from ci_matrix import git
+from ci_matrix.matrix.choosing_tests import as_entry
 from ci_matrix.matrix.load import MATRIX_FILES
 from ci_matrix.matrix.plan import Plan, Trigger
 from ci_matrix.records.run import RunRecord
@@ -31,6 +33,11 @@ def bisect_command(name: str, evidence: Evidence, passed_at: str) -> str:
     return _command("bisect", name, options, plan)
 
 
+def disable_command(jobs: Sequence[str], test: str, plan: Plan | None) -> str:
+    entries = [f"{job}::{as_entry(test)}" for job in jobs]
+    return _line("disable", entries, ["--reason", "flaky"], plan)
+
+
 def _is_on_trunk(run: RunRecord, plan: Plan) -> bool:
     pipeline = plan.pipelines.get(run.pipeline)
     if pipeline and pipeline.on is Trigger.PULL_REQUEST:  # a fork's branch may be called main
@@ -57,10 +64,14 @@ def _command(verb: str, name: str, options: list[str], plan: Plan | None) -> str
     """Empty for a job that today's matrix does not have."""
     if plan and name not in plan.jobs:
         return ""
+    return _line(verb, [name], options, plan)
+
+
+def _line(verb: str, arguments: Sequence[str], options: list[str], plan: Plan | None) -> str:
     words = ["ci-matrix", verb]
     if plan and plan.file not in MATRIX_FILES:
         words += ["--file", plan.file]
     words += options
-    if name.startswith("-"):
+    if any(argument.startswith("-") for argument in arguments):
         words.append("--")
-    return shlex.join(map(safe_line, [*words, name]))
+    return shlex.join(map(safe_line, [*words, *arguments]))

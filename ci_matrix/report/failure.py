@@ -10,9 +10,12 @@ from msgspec.structs import replace
 
 from ci_matrix.errors import BadFileError
 from ci_matrix.masking import Masker
+from ci_matrix.records import test_results
 from ci_matrix.records.run import JobRecord, Status, StepRecord
+from ci_matrix.records.test_results import TestStatus
 from ci_matrix.report.causes import Cause, Rules, causes_in, failed_tests_in, find_causes
 from ci_matrix.report.causes.blocks import read_blocks
+from ci_matrix.report.causes.cause import digest, excerpt_line
 from ci_matrix.text import safe_line
 
 MAX_CAUSES = 200
@@ -57,7 +60,14 @@ def read_failure(job: JobRecord, rules: Rules, secrets: Sequence[str] = ()) -> F
         problems.append(error.problems[0].message)
     has_log = not problems
 
-    tests, errors = failed_tests_in(job.junit)
+    tests: list[Cause] = []
+    try:
+        tests = _failed_test_results(job)
+    except BadFileError as error:
+        problems.append(error.problems[0].message)
+    errors: dict[Path, BadFileError] = {}
+    if not tests:  # JUnit files would name the same tests in another way
+        tests, errors = failed_tests_in(job.junit)
     for path, unreadable in errors.items():
         problem = unreadable.problems[0]
         problems.append(f"{path.name}:{problem.at.line}: {problem.message}")
@@ -77,6 +87,20 @@ def read_failure(job: JobRecord, rules: Rules, secrets: Sequence[str] = ()) -> F
         complete=not problems and len(logged) < MAX_CAUSES,
         problems=tuple(f"{job.name}: {problem}" for problem in problems),
     )
+
+
+def _failed_test_results(job: JobRecord) -> list[Cause]:
+    return [
+        Cause(
+            line=0,
+            text=excerpt_line(result.name),
+            kind="test",
+            identity=digest("test", result.name),
+            detail=excerpt_line(result.message),
+        )
+        for result in test_results.load(job.test_results)
+        if result.status is TestStatus.FAILED
+    ]
 
 
 def _likeliest(job: JobRecord, causes: list[Cause], tail: tuple[str, ...]) -> Cause:

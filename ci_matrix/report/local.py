@@ -27,6 +27,7 @@ def local_evidence(root: Path, plan: Plan | None, head: RunRecord, base: str = "
             warnings.append(str(error))
     # With other variables from `run -e`, a difference may be theirs and not the code's.
     others = [run for run in others if not (run.env or head.env)]
+    others = [run for run in others if not (run.keyword or head.keyword)]  # so too with `run -k`
     # A run of the very same code says nothing about the change.
     clean = [run for run in others if not run.dirty and (head.dirty or run.commit != head.commit)]
     clean = [run for run in clean if run.host == head.host]

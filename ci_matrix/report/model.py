@@ -9,6 +9,7 @@ from msgspec import Struct
 from ci_matrix.report.blame import Blame
 from ci_matrix.report.causes import Cause
 from ci_matrix.report.coverage.diff import CoverageDiff
+from ci_matrix.report.tests import TestReport
 
 
 class Outcome(StrEnum):
@@ -81,6 +82,7 @@ class Row(Struct, frozen=True, kw_only=True):
     matrix: str
     key: str
     axes: Mapping[str, str]
+    shard_of: str = ""  # the name that its shards share, if it is one
     status: JobState
     reason: str = ""
     unstable: bool = False
@@ -123,11 +125,13 @@ class Report(Struct, frozen=True, kw_only=True):
     dirty: bool
     branch: str
     pipeline: str
+    keyword: str = ""  # from `run -k`
     bases: tuple[str, ...]
     started: datetime
     seconds: float
     groups: tuple[Group, ...]
     jobs: Mapping[str, Row]
+    tests: TestReport | None = None
     coverage: CoverageDiff | None
     warnings: tuple[str, ...]
 

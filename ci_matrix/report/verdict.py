@@ -52,6 +52,10 @@ class Classifier:
                 return Finding(Verdict.FLAKY, f"the same code failed in run {run.id}")
         return None
 
+    def other_failures(self, job: JobRecord) -> list[JobRecord]:
+        """The job's failures in other runs of the same code."""
+        return [other for _, other in self._same_code(job) if other.status.broke]
+
     def of_failure(self, job: JobRecord, failure: Failure) -> Finding:
         if job.unstable:
             return Finding(Verdict.UNSTABLE, "it is marked unstable, and blocks nothing")
@@ -88,10 +92,12 @@ class Classifier:
         findings = []
         for run, jobs in self._bases:
             other = jobs.get(job.name)
-            if other and other.status.succeeded:
+            if other and other.tests and job.tests and other.tests.sharding != job.tests.sharding:
+                findings.append(Finding(Verdict.UNKNOWN, f"it had other tests on {label(run)}"))
+            elif other and other.status.succeeded:
                 findings.append(Finding(Verdict.NEW, f"it passed on {label(run)}", run.commit))
                 break
-            if other and other.status in (Status.FAILED, Status.TIMED_OUT):
+            elif other and other.status in (Status.FAILED, Status.TIMED_OUT):
                 findings.append(self._compared(job, failure, other, label(run)))
                 if findings[-1].verdict is Verdict.BROKEN_ON_BASE:
                     return findings[-1]

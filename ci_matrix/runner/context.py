@@ -84,6 +84,8 @@ class RunContext(RunRequest, frozen=True, kw_only=True):
             key=job.key,
             axes={axis: str(value) for axis, value in job.axes.items()},
             unstable=job.unstable,
+            shard_of=job.shard.job if job.shard else "",
+            keyword=job.keyword,
             status=status,
             reason=reason,
             log=self.log_path(job, 1),

@@ -24,7 +24,7 @@ from ci_matrix.workspace.globs import Glob, starts
 _ENV = "/tmp/ci-matrix.env"
 _PREAMBLE = """\
 # Left out: .git, caches, reports, exports, timeouts, retries, health checks, the CA bundle, and
-# what follows a failure.
+# what follows a failure. A step with `tests` runs all of them.
 # A run tags images by their content.
 set -euo pipefail
 cd {root}

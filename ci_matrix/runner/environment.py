@@ -76,6 +76,7 @@ def job_variables(job: Job, origin: Origin) -> dict[str, str]:
         "CI_MATRIX_JOB": job.name,
         "CI_MATRIX_CONFIG": job.config,
         **{f"CI_MATRIX_AXIS_{axis.upper()}": str(value) for axis, value in job.axes.items()},
+        **_shard_variables(job),
         "CI_MATRIX_PIPELINE": origin.pipeline,
         "CI_MATRIX_BRANCH": origin.branch,
         "CI_MATRIX_TAG": origin.tag,
@@ -87,6 +88,12 @@ def job_variables(job: Job, origin: Origin) -> dict[str, str]:
         **job.env,
         **given,
     }
+
+
+def _shard_variables(job: Job) -> dict[str, str]:
+    if not job.shard:
+        return {}
+    return {"CI_MATRIX_SHARD": str(job.shard.number), "CI_MATRIX_SHARDS": str(job.shard.count)}
 
 
 def job_environment(

@@ -31,6 +31,7 @@ from ci_matrix.runner.reuse.key import image_parts
 from ci_matrix.runner.reuse.lookup import JobReuse
 from ci_matrix.runner.skipping import obstacle, steps_left_out
 from ci_matrix.runner.steps import Steps
+from ci_matrix.runner.testing.outcome import save_outcome
 from ci_matrix.workspace import artifacts
 
 # These end a try with a status. Any other exception is a bug of ours, and ends the run.
@@ -60,21 +61,24 @@ class Execution:
         self._machine = run.machines.machine_for(job)
         self._files = JobFiles(run, job)
         self._record = run.blank_record(job, Status.ERROR, "")
+        self._tries: list[Try] = []
+        self._retries_left = job.retries  # a step's failed tests can use these up too
 
     def run(self) -> JobRecord:
         """Try the job until it passes or has no retries left."""
         self._run.observer.job_started(self._job.name)
         started, clock = datetime.now(UTC), time.monotonic()
-        tries = []
-        for number in range(1, self._job.retries + 2):
-            tries.append(self._try(number))
-            if tries[-1].status not in (Status.FAILED, Status.TIMED_OUT):
-                break
+        tries = self._tries
+        tries.append(self._try(1))
+        while tries[-1].status in (Status.FAILED, Status.TIMED_OUT) and self._retries_left > 0:
+            self._retries_left -= 1
+            tries.append(self._try(len(tries) + 1))
         last = tries[-1]
         flaky = last.status is Status.PASSED and len(tries) > 1
         reason = last.reason
         if flaky:
             reason = "; ".join(filter(None, [f"flaky: it passed on try {len(tries)}", reason]))
+        flaky |= last.status is Status.PASSED and any(step.retried for step in last.steps)
         kept = next((each.kept for each in reversed(tries) if each.kept), self._record.kept)
         tried_conditions = any(step.skipped or step.failure_allowed for step in last.steps)
         if last.status in (Status.SKIPPED, Status.CACHED) and not tried_conditions:
@@ -111,7 +115,7 @@ class Execution:
 
     def _try(self, number: int) -> Try:
         clock = time.monotonic()
-        self._record = replace(self._record, junit=(), coverage=())
+        self._record = replace(self._record, junit=(), coverage=(), tests=None, test_results=None)
         try:
             log = self._run.open_log(self._job, number)
         except OSError as error:
@@ -133,6 +137,7 @@ class Execution:
             steps=tuple(log.steps),
             junit=self._record.junit,
             coverage=self._record.coverage,
+            test_results=self._record.test_results,
             kept=log.kept if log.kept.exists() else None,
         )
 
@@ -202,9 +207,12 @@ class Execution:
             yield f"a local run leaves out the provider's own steps: {left_out}"
 
     def _run_in(self, sandbox: Sandbox, log: JobLog) -> tuple[Status, str]:
-        steps = Steps(self._job, sandbox, log, self._run.stop)
+        steps = Steps(self._job, sandbox, log, self._run.stop, self._retries_left)
         steps.run()
         failure = steps.failure
+        tests = save_outcome(self._job, steps.test_steps, self._tries, log)
+        if tests:
+            self._record = replace(self._record, tests=tests.totals, test_results=tests.path)
         log.progress("collecting files")
         junit = self._files.save_reports("junit", self._job.junit, sandbox, log)
         coverage = self._files.save_reports("coverage", self._job.coverage, sandbox, log)
@@ -212,6 +220,7 @@ class Execution:
         self._record = replace(self._record, junit=junit, coverage=coverage)
         self._files.save_caches(sandbox, log)
         if failure:
+            self._retries_left -= failure.retries
             terminal = self._run.settings.shell_on_failure
             if terminal:
                 log.note(f"{failure.reason}; this is a shell where it did, and `exit` leaves it")
@@ -219,11 +228,15 @@ class Execution:
             return failure.status, failure.reason
         if not steps.any_ran and not self._provider_runs_steps():
             return Status.SKIPPED, f"it ran no step: {_remarks(log.steps)}"
+        test_remarks = tests.remarks if tests else []
+        choice = self._job.test_choice
+        if tests and tests.nothing_matched and not (choice and choice.is_needed):
+            return Status.SKIPPED, test_remarks[0]
         if self._job.hands_over:
             self._hand_over(sandbox, log)
         if not steps.any_ran:
             return Status.PASSED, _ONLY_PROVIDER_STEPS
-        return Status.PASSED, _remarks(log.steps)
+        return Status.PASSED, "; ".join(filter(None, [*test_remarks, _remarks(log.steps)]))
 
     def _hand_over(self, sandbox: Sandbox, log: JobLog) -> None:
         exported = {}

@@ -7,12 +7,14 @@ from msgspec.structs import replace
 
 from ci_matrix.cancellation import StoppedError
 from ci_matrix.errors import CheckFailedError, MachineError, UsageError
-from ci_matrix.matrix.decide import Cause, Decision, State, decide, with_needs
+from ci_matrix.matrix.choosing_tests import with_test_choices
+from ci_matrix.matrix.decide import Cause, Decision, Situation, State, decide, with_needs
 from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
+from ci_matrix.matrix.shards import times_digest
 from ci_matrix.records.run import RunRecord, Status
-from ci_matrix.runner.reuse.past import unfinished_jobs
+from ci_matrix.runner.reuse.past import PastResults, unfinished_jobs
 
 
 class SelectedJobs(Struct, frozen=True, kw_only=True):
@@ -49,12 +51,18 @@ class SelectedJobs(Struct, frozen=True, kw_only=True):
             return CheckFailedError.exit_code
         nothing_ran = among(self.requested) <= {Status.SKIPPED, Status.ERROR, Status.CANCELLED}
         unfinished = among(self.required) & {Status.ERROR, Status.CANCELLED}
-        if nothing_ran or unfinished or Status.SKIPPED in among(self.named):
+        # That -k matches nothing in one job is no fault, as long as it does in another.
+        searched = {job.name: job.tests for job in run.jobs if job.keyword and job.tests}
+        if run.keyword and not any(tests.any_ran for tests in searched.values()):
+            nothing_ran = True
+        if nothing_ran or unfinished or Status.SKIPPED in among(self.named - searched.keys()):
             return MachineError.exit_code
         return 0
 
 
-def select_jobs(plan: Plan, selection: Selection, only_failed: bool = False) -> SelectedJobs:
+def select_jobs(
+    plan: Plan, selection: Selection, only_failed: bool = False, keyword: str = ""
+) -> SelectedJobs:
     """Raises UsageError if a job that is named exactly is disabled or otherwise cannot run."""
     situation = selection.situation
     decisions = decide(plan, situation)
@@ -68,17 +76,27 @@ def select_jobs(plan: Plan, selection: Selection, only_failed: bool = False) -> 
     requested = {job.name for job in matching if decisions[job.name].cause not in hidden}
     warnings: list[str] = []
     if only_failed:
-        requested, warnings = unfinished_jobs(plan.root, requested)
+        failed, warnings = unfinished_jobs(plan.root, requested)
+        requested &= failed | _reshuffled_shards(plan, failed, situation)
         if not requested:
             raise UsageError("none of these jobs failed the last time that it ran; drop --failed")
+    if keyword:
+        requested = {name for name in requested if plan.jobs[name].has_tests}
+        if not requested:
+            raise MachineError("none of these jobs has a step with `tests` for -k to choose from")
     running = with_needs((name for name in requested if decisions[name].runs), decisions)
     stable = (name for name in requested & running if name in named or not plan.jobs[name].unstable)
     normally = decisions
     if situation.include_disabled:
         normally = decide(plan, replace(situation, include_disabled=False))
     shown = requested | running
+    jobs = {name: plan.local_job(name) for name in plan.order if name in shown}
+    jobs = with_test_choices(plan, jobs, situation)
+    if keyword:
+        needed = {need for name in running for need in decisions[name].needs}
+        jobs |= {name: _with_keyword(jobs[name], keyword, name in needed) for name in requested}
     return SelectedJobs(
-        jobs={name: plan.local_job(name) for name in plan.order if name in shown},
+        jobs=jobs,
         decisions=decisions,
         requested=frozenset(requested),
         named=frozenset(named & requested),
@@ -86,6 +104,23 @@ def select_jobs(plan: Plan, selection: Selection, only_failed: bool = False) -> 
         disabled=frozenset(name for name in shown if normally[name].cause is Cause.DISABLED),
         warnings=tuple(warnings),
     )
+
+
+def _with_keyword(job: Job, keyword: str, is_needed: bool) -> Job:
+    assert job.test_choice
+    return replace(job, test_choice=replace(job.test_choice, keyword=keyword, is_needed=is_needed))
+
+
+def _reshuffled_shards(plan: Plan, failed: set[str], situation: Situation) -> set[str]:
+    """The other shards of failed ones, if new times may have moved a failed test to any of them."""
+    shards = {name: plan.jobs[name] for name in failed if plan.jobs[name].shard}
+    past = PastResults(plan.root)
+    moved = set()
+    for name, job in with_test_choices(plan, shards, situation).items():
+        tests = next((result.record.tests for result in past.of(name)), None)
+        if tests and tests.sharding != times_digest(job):
+            moved.add(job.whole_name)
+    return {name for name, job in plan.jobs.items() if job.whole_name in moved}
 
 
 def _reason(decision: Decision) -> str:

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from ci_matrix.cancellation import Stop, StoppedError, background
 from ci_matrix.errors import MachineError
-from ci_matrix.machines.machine import Sandbox
+from ci_matrix.machines.machine import Output, Sandbox
 from ci_matrix.machines.step_scripts import condition_script, start_script
 from ci_matrix.matrix.job import Job, Step
-from ci_matrix.records.log import JobLog
+from ci_matrix.records.log import JobLog, StepResult
 from ci_matrix.records.run import Status
+from ci_matrix.runner.testing.step import TestStep
 
 GRACE_AFTER_TIMEOUT = 30  # seconds that `always` and `on_failure` steps get once time is up
 GRACE_BEFORE_KILL = 5  # seconds from SIGTERM to SIGKILL, in which make removes a half-made target
@@ -24,14 +25,17 @@ class Failure(NamedTuple):
     status: Status
     reason: str
     step: int  # counted from 1
+    retries: int = 0  # that the step used up on its failed tests
 
 
 class Steps:
     """The steps of one try. After `run`, the attributes say how they went."""
 
-    def __init__(self, job: Job, sandbox: Sandbox, log: JobLog, stop: Stop) -> None:
+    def __init__(self, job: Job, sandbox: Sandbox, log: JobLog, stop: Stop, retries: int) -> None:
         self.failure: Failure | None = None  # the first that was not allowed
         self.any_ran = False
+        self.test_steps: list[TestStep] = []
+        self._retries = retries
         self._job = job
         self._sandbox = sandbox
         self._log = log
@@ -48,46 +52,73 @@ class Steps:
                 self._run_step(number, step)
 
     def _run_step(self, number: int, step: Step) -> None:
+        tests = None
+        if step.tests:
+            tests = TestStep(self._job, number, self._sandbox, self._log)
+            self.test_steps.append(tests)
+        for retry in range(self._retries + 1):
+            if not self._attempt(number, step, tests, retry).retried:
+                return
+
+    def _attempt(self, number: int, step: Step, tests: TestStep | None, retry: int) -> StepResult:
+        """Run the step; or in a retry, those of its tests that failed."""
         step_deadline = time.monotonic() + (step.timeout or math.inf)
         deadline = min(step_deadline, self._job_deadline)
         what = f"step '{step.title}'"
-        with self._log.step(step.title, after_failure=self.failure is not None) as result:
+        title = f"{step.title} (failed tests, retry {retry})" if retry else step.title
+        execute = partial(self._execute, start_script(number), deadline)
+        problem = ""
+        with self._log.step(title, after_failure=self.failure is not None) as result:
             code: int | None = 0
-            if step.condition:
-                code = self._execute(condition_script(number), deadline)
+            if step.condition and not retry:
+                code = self._execute(condition_script(number), deadline, self._log.write)
             if code == _CONDITION_IS_FALSE:
                 result.skipped = True
                 code = 0
-            elif code == 0:
-                self.any_ran = True
-                code = self._execute(start_script(number), deadline)
-            else:
+            elif code != 0:
                 what = f"the `if` of {what}"
+            elif tests:
+                self.any_ran = True
+                code, problem, only_tests_failed = tests.attempt(execute)
+                result.retried = only_tests_failed and retry < self._retries and not self.failure
+            else:
+                self.any_ran = True
+                code = execute(self._log.write)
             result.exit_code = code
             job_time_is_up = code is None and self._job_deadline <= step_deadline
-            result.failure_allowed = code != 0 and step.allow_failure and not job_time_is_up
+            may_fail = step.allow_failure and not (job_time_is_up or result.retried)
+            result.failure_allowed = code != 0 and may_fail
         if result.skipped:
             self._log.note(f"skipped {what}, because its `if` is false")
-        if code == 0 or self.failure:
-            return
+        elif result.retried:
+            self._log.note(f"{problem}; running only those again")
+        elif code != 0 and not self.failure:
+            failure = self._failure(number, what, code, problem, job_time_is_up)
+            self._note_failure(failure._replace(retries=retry), result.failure_allowed)
+        return result
+
+    def _failure(
+        self, number: int, what: str, code: int | None, problem: str, job_time_is_up: bool
+    ) -> Failure:
         if code is not None:
-            failure = Failure(Status.FAILED, self._exit_reason(what, code), number)
-        elif job_time_is_up:
-            reason = f"the job's timeout of {self._job.timeout:g}s ran out in {what}"
-            failure = Failure(Status.TIMED_OUT, reason, number)
-        else:
-            reason = f"the step's timeout of {step.timeout:g}s ran out in {what}"
-            failure = Failure(Status.TIMED_OUT, reason, number)
-        if result.failure_allowed:
+            reason = f"in {what}, {problem}" if problem else f"{what} exited with code {code}"
+            return Failure(Status.FAILED, self._diagnosed(reason, code), number)
+        limit = f"the job's timeout of {self._job.timeout or 0:g}s"
+        if not job_time_is_up:
+            limit = f"the step's timeout of {self._job.steps[number - 1].timeout or 0:g}s"
+        return Failure(Status.TIMED_OUT, f"{limit} ran out in {what}", number)
+
+    def _note_failure(self, failure: Failure, is_allowed: bool) -> None:
+        if is_allowed:
             self._log.note(f"{failure.reason}; it has `allow_failure`, so the job goes on")
             return
         self.failure = failure
-        if code is None:
+        if failure.status is Status.TIMED_OUT:
             self._job_deadline = max(self._job_deadline, time.monotonic() + GRACE_AFTER_TIMEOUT)
 
-    def _execute(self, script: str, deadline: float) -> int | None:
+    def _execute(self, script: str, deadline: float, output: Output) -> int | None:
         """The script's exit code, or None if it was cut short."""
-        running = background(partial(self._sandbox.execute, script, self._log.write))
+        running = background(partial(self._sandbox.execute, script, output))
         try:
             ended = self._stop.done_by(running, deadline)
         except StoppedError:
@@ -115,8 +146,7 @@ class Steps:
             background(partial(self._sandbox.kill_step, 0))
         raise MachineError("a step ran out of time, and then could not be stopped")
 
-    def _exit_reason(self, what: str, exit_code: int) -> str:
-        reason = f"{what} exited with code {exit_code}"
+    def _diagnosed(self, reason: str, exit_code: int) -> str:
         cause = self._stop.result(background(partial(self._sandbox.diagnose, exit_code)))
         if cause:
             return f"{cause} ({reason})"

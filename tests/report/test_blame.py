@@ -122,3 +122,9 @@ def test_the_fault_among_a_thousand_jobs_is_one_sentence(runs):
     report = runs.report(*runs.thousand())
     [group] = report.groups
     assert blame(group, report).startswith("All 25 have cc=cc1 and accel=accel2 and job=test,")
+
+
+def test_nothing_is_said_when_only_the_job_sets_failures_apart(host):
+    host.define(axes={"cc": ["gcc", "clang"]}, build=[":"], test=["echo error: no; false"]).run()
+    assert "job=test" not in host.cli("report").out and "small set" not in host.cli("report").out
+    assert host.cli("report", "--json").json()["groups"][0]["blame"]["explanations"] == []

@@ -10,6 +10,7 @@ from ci_matrix.cli.options import pass_plan
 from ci_matrix.errors import BadFileError, CheckFailedError, count_of
 from ci_matrix.matrix import lint
 from ci_matrix.matrix.plan import Plan
+from ci_matrix.matrix.shards import read_times
 from ci_matrix.providers import generate
 from ci_matrix.providers.templating import command_line
 
@@ -41,6 +42,11 @@ def command(plan: Plan, strict: bool) -> None:
         *lint.ineffective_settings(plan),
         *lint.disabled_list_warnings(plan, date.today()),
     ]
+    read_times(plan.root)  # raises if the file is damaged
+    if plan.disabled.test_entries:
+        from ci_matrix.report.test_history import unknown_tests
+
+        warnings += unknown_tests(plan)
     warn(warnings)
     try:
         rendering = generate.render(plan, plan.providers)

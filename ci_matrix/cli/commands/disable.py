@@ -6,6 +6,7 @@ from ci_matrix.errors import UsageError
 from ci_matrix.matrix.disabled import Note, parse_branches, parse_date, parse_labels
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
+from ci_matrix.matrix.toggle_tests import EditorWithTests
 
 
 @click.command("disable")
@@ -27,7 +28,7 @@ def command(
     except_branches: tuple[str, ...],
     except_labels: tuple[str, ...],
 ) -> None:
-    """Stop jobs from running, here and in CI.
+    """Stop jobs or single tests from running, here and in CI.
 
     Adds them to disabled-configs.txt, and regenerates the CI files that were generated before.
 
@@ -35,6 +36,7 @@ def command(
     Examples:
       ci-matrix disable py3.11-gcc12-cpu-debian12-test --reason "hangs" --until 2027-03-01
       ci-matrix disable '*-rocm*' --except-branches 'rocm/*'
+      ci-matrix disable '*-asan-test::pooling' --reason "times out"
     """
     try:
         note = Note(
@@ -49,6 +51,11 @@ def command(
         )
     except ValueError as error:
         raise UsageError(str(error)) from None
-    patterns = targets(plan, selection)
-    after = toggle(plan, lambda editor: editor.disable(patterns, note))
-    note_exceptions(after, patterns, want_running=False)
+    named = targets(plan, selection)
+
+    def edit(editor: EditorWithTests) -> None:
+        editor.disable(named.jobs, note)
+        for pattern, test in named.tests:
+            editor.disable_test(pattern, test, note)
+
+    note_exceptions(toggle(plan, edit), named.jobs, want_running=False)

@@ -1,17 +1,17 @@
 import click
-from msgspec.structs import replace
 
 from ci_matrix.cli.options import pass_plan, pass_selection
 from ci_matrix.cli.toggling import note_exceptions, targets, toggle
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
+from ci_matrix.matrix.toggle_tests import EditorWithTests
 
 
 @click.command("enable")
 @pass_plan
 @pass_selection
 def command(plan: Plan, selection: Selection) -> None:
-    """Let disabled jobs run again.
+    """Let disabled jobs or tests run again.
 
     Removes their entries from disabled-configs.txt, or exempts them from a glob with a ! line,
     and regenerates the CI files that were generated before.
@@ -20,13 +20,11 @@ def command(plan: Plan, selection: Selection) -> None:
     Example:
       ci-matrix enable py3.11-gcc12-cpu-debian12-test
     """
-    # An entry can outlive its job, and must still be removable.
-    written, index = {entry.pattern for entry in plan.disabled.entries}, plan.index()
-    stale = [p for p in selection.patterns if p in written and not index.find(p)]
-    rest = replace(selection, patterns=tuple(p for p in selection.patterns if p not in stale))
-    patterns = list(stale)
-    if rest.patterns or not stale:
-        patterns += targets(plan, rest)
-    note_exceptions(
-        toggle(plan, lambda editor: editor.enable(patterns)), patterns, want_running=True
-    )
+    named = targets(plan, selection, {entry.text for entry in plan.disabled.all_entries})
+
+    def edit(editor: EditorWithTests) -> None:
+        editor.enable(named.jobs)
+        for pattern, test in named.tests:
+            editor.enable_test(pattern, test)
+
+    note_exceptions(toggle(plan, edit), named.jobs, want_running=True)

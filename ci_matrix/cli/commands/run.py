@@ -38,6 +38,7 @@ from ci_matrix.workspace.manifest import working_tree
 @click.option("--fail-fast", is_flag=True, help="Stop everything at the first failure.")
 @click.option("--cached", is_flag=True, help="Reuse any unchanged job, not only needed ones.")
 @click.option("--failed", is_flag=True, help="Only jobs that did not pass last time.")
+@click.option("-k", "keyword", default="", metavar="TEXT", help="Only tests whose names hold this.")
 @click.option("--shell-on-failure", is_flag=True, help="Open a shell where a step failed.")
 @click.option("--dry-run", is_flag=True, help="Print equivalent docker commands, and run nothing.")
 @env_option
@@ -52,6 +53,7 @@ def command(
     selection: Selection,
     include_disabled: bool,
     failed: bool,
+    keyword: str,
     shell_on_failure: bool,
     dry_run: bool,
     as_json: bool,
@@ -73,7 +75,7 @@ def command(
       ci-matrix run --failed --shell-on-failure
     """
     situation = replace(selection.situation, include_disabled=include_disabled)
-    selected = select_jobs(plan, replace(selection, situation=situation), only_failed=failed)
+    selected = select_jobs(plan, replace(selection, situation=situation), failed, keyword)
     origin = local_origin(plan, situation, env)
     if push and (host or dry_run):
         raise UsageError("--push cannot go with --host or --dry-run, which make nothing to share")
@@ -136,6 +138,8 @@ def _json(record: RunRecord) -> dict[str, object]:
             "reused": job.reused,
             "kept": job.kept and str(job.kept),
             "exports": job.exports,
+            "tests": job.tests and job.tests.counts,
+            "test_results": job.test_results and str(job.test_results),
         }
         for job in record.jobs
     ]

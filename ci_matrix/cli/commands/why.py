@@ -96,11 +96,11 @@ def _verdict(job: Job, decision: Decision) -> str:
 
 def _details(plan: Plan, job: Job) -> Iterator[str]:
     index = plan.index()
-    for entry in plan.disabled.entries:
-        if job in index.find(entry.pattern):
-            verb = "exempted by !" if entry.exempts else "matched by "
-            yield f"{verb}{entry.pattern} ({entry.at})"
-            yield from (f"  {key}: {value}" for key, value in entry.note.written().items())
+    entries = [entry for entry in plan.disabled.entries if job in index.find(entry.pattern)]
+    for entry in (*entries, *plan.disabled.tests_by_job(index).get(job.whole_name, ())):
+        verb = "exempted by !" if entry.exempts else "matched by "
+        yield f"{'tests ' * bool(entry.test)}{verb}{entry.text} ({entry.at})"
+        yield from (f"  {key}: {value}" for key, value in entry.note.written().items())
     if job.unstable:
         yield f"it is unstable, so it blocks nothing ({job.origin('unstable')})"
     if job.paths:

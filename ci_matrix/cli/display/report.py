@@ -10,13 +10,16 @@ from ci_matrix.cli.display.coverage import coverage_lines
 from ci_matrix.cli.display.output import paint
 from ci_matrix.errors import UsageError, abridge, count_of
 from ci_matrix.report.coverage.table import Style
+from ci_matrix.report.formats import tests as test_wording
 from ci_matrix.report.formats import wording
 from ci_matrix.report.formats.annotations import to_annotations
 from ci_matrix.report.formats.junit import to_junit
 from ci_matrix.report.formats.markdown import to_markdown
 from ci_matrix.report.model import Group, Outcome, Report, Row
+from ci_matrix.report.tests import TestReport
 
 SHORT_GROUPS = 3
+TESTS_LISTED = 30
 _COLOURS = {Outcome.PASSED: "green", Outcome.FAILED: "red", Outcome.INCOMPLETE: "yellow"}
 
 
@@ -25,6 +28,8 @@ def full_form(report: Report) -> str:
     blocks = [[_headline(report), wording.origin(report), f"Jobs: {wording.tally(report)}."]]
     blocks += [list(_group(group, report, short=False)) for group in report.groups]
     blocks += [[title, *_jobs(rows)] for title, rows in wording.other_jobs(report).items()]
+    if report.tests:
+        blocks.append(list(_tests(report.tests)))
     if report.coverage:
         blocks.append(list(coverage_lines(report.coverage, Style())))
     return "\n\n".join(map("\n".join, blocks)) + "\n"
@@ -51,7 +56,9 @@ def _group(group: Group, report: Report, short: bool) -> Iterator[str]:
     yield paint(wording.title(group), "red" if group.verdict.needs_attention else "yellow") + step
     for line in wording.excerpt(group.cause):
         yield f"  {paint(line, 'red') if line.startswith('>') else line}"
-    yield f"  {wording.blame(group, report)}"
+    blame = wording.blame(group, report)
+    if blame:
+        yield f"  {blame}"
     yield from _jobs(rows, limit=3 if short else None)
     tests = wording.failed_tests(rows)
     if tests:
@@ -69,6 +76,15 @@ def _jobs(rows: Sequence[Row], limit: int | None = None) -> Iterator[str]:
         yield from (f"    - {row.name}" for row in alike[:limit])
         if limit and len(alike) > limit:
             yield f"    - and {len(alike) - limit:,} more"
+
+
+def _tests(tests: TestReport) -> Iterator[str]:
+    yield test_wording.heading(tests)
+    for title, lines in test_wording.sections(tests).items():
+        yield f"  {title}:"
+        yield from (f"    - {line}" for line in lines[:TESTS_LISTED])
+        if len(lines) > TESTS_LISTED:
+            yield f"    - and {len(lines) - TESTS_LISTED:,} more"
 
 
 def _to_json(report: Report) -> str:

@@ -1,12 +1,15 @@
 """A run's results in words."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
 from ci_matrix.cli.display.output import paint
 from ci_matrix.errors import count_of
+from ci_matrix.records import test_results
 from ci_matrix.records.run import JobRecord, RunRecord, Status
+from ci_matrix.records.test_results import TestStatus
 from ci_matrix.text import printable
 
 COLOURS = {
@@ -74,16 +77,34 @@ def summary(run: RunRecord, excerpts: bool) -> Iterator[str]:
     yield ""
     yield from rows(run)
     yield f"\n{count_of(len(run.jobs), 'job')} in {duration(run.seconds)}: {totals(run)}"
+    yield from _tests(run)
     if run.interrupted:
         yield "The run was interrupted."
     elif not any(job.status.succeeded or job.tries for job in run.jobs):
         yield "Nothing ran."
     fixed = [job.name for job in run.jobs if job.disabled and job.status.succeeded]
+    fixed += _fixed_tests(run)
     if fixed:
-        yield f"Disabled, but passing now: ci-matrix enable {' '.join(fixed)}"
+        yield f"Disabled, but passing now: ci-matrix enable {printable(shlex.join(fixed))}"
     failed_or_flaky = [job.name for job in run.jobs if job.status.broke or job.flaky]
     if failed_or_flaky:
         yield f"To read a log: ci-matrix logs {failed_or_flaky[0]}"
+
+
+def _tests(run: RunRecord) -> Iterator[str]:
+    counts: Counter[TestStatus] = Counter()
+    for job in run.jobs:
+        counts.update(job.tests.counts if job.tests else {})
+    if counts:
+        yield test_results.describe(counts)
+    if run.keyword and not any(job.keyword and job.tests and job.tests.any_ran for job in run.jobs):
+        yield f"No test with {printable(run.keyword)!r} in its name ran."
+
+
+def _fixed_tests(run: RunRecord) -> Iterator[str]:
+    for job in run.jobs:
+        if job.tests and job.tests.fixed:
+            yield from (f"{job.whole_name}::{name}" for name in job.tests.fixed)
 
 
 def _excerpt(job: JobRecord) -> list[str]:

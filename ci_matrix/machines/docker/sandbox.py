@@ -5,9 +5,9 @@ import os
 import posixpath
 import re
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
 
 from ci_matrix.cancellation import Stop
@@ -138,6 +138,12 @@ class ContainerSandbox:
             self._launcher = Launcher(self._container, self._env, output)
         last = step_scripts.may_be_last(self._job, script)
         return self._launcher.run(f"{self.scripts}/{script}", last)
+
+    def add_scripts(self, files: Mapping[str, bytes]) -> None:
+        folders = {parent for name in files for parent in tars.parents(name)}
+        members = [*map(tars.folder, sorted(folders)), *starmap(tars.file, files.items())]
+        scripts = tars.under(step_scripts.FOLDER, members)
+        self._container.put(tars.encode(scripts, self._account.owner))
 
     def kill_step(self, grace: int) -> None:
         pid_file = f"{self.scripts}/{step_scripts.PID_FILE}"

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -94,6 +94,10 @@ class HostSandbox:
         if wait([copying], timeout=1).done:  # else a server that the step started has the pipe
             copying.result()
         return code
+
+    def add_scripts(self, files: Mapping[str, bytes]) -> None:
+        members = (tars.file(name, data) for name, data in files.items())
+        disk.unpack(members, Path(self.scripts), self._stop)
 
     def kill_step(self, grace: int) -> None:
         for process, _ in self._started[-1:]:

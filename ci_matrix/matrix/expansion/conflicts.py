@@ -7,7 +7,12 @@ from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.plan import Pipeline, Trigger
 
 
-def job_conflicts(job: Job) -> Iterator[Problem]:
+def job_conflicts(job: Job, shards: int) -> Iterator[Problem]:
+    if shards > 1 and not job.has_tests:
+        message = (
+            f"`shards` splits a step's tests, and {job.name} has no step with `tests`; add one"
+        )
+        yield Problem(job.origin("shards"), message)
     if job.services and job.image is None:
         message = f"`services` join the job's container, and {job.name} has none; set `image`"
         yield Problem(job.origin("services"), message)

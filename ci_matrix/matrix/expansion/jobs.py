@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from ci_matrix.errors import BadFileError, Location, Problem, suggest
 from ci_matrix.matrix.expansion.configs import (
     Config,
@@ -13,7 +15,7 @@ from ci_matrix.matrix.expansion.configs import (
 )
 from ci_matrix.matrix.expansion.conflicts import job_conflicts
 from ci_matrix.matrix.expansion.settings import Settings
-from ci_matrix.matrix.job import Gpu, Job
+from ci_matrix.matrix.job import Gpu, Job, Shard
 from ci_matrix.matrix.reading import scalars
 from ci_matrix.matrix.reading.project import ProjectSpec
 from ci_matrix.matrix.reading.provider_grammar import PROVIDERS
@@ -29,6 +31,15 @@ class Draft(NamedTuple):
     job: Job
     needs: tuple[str, ...]
     after: tuple[str, ...]
+
+
+def _split(job: Job, count: int) -> list[Job]:
+    if count == 1:
+        return [job]
+    return [
+        replace(job, name=f"{job.name}-{number}of{count}", shard=Shard(number, count, job.name))
+        for number in range(1, count + 1)
+    ]
 
 
 class MatrixJobs:
@@ -59,7 +70,7 @@ class MatrixJobs:
             for spec, own in variants:
                 scope = config.scope | self._values.scope({"job": spec.key, **own})
                 if self._config_has_job(config, spec, scope):
-                    yield self._draft(config, spec, own, scope)
+                    yield from self._drafts(config, spec, own, scope)
 
     def _holds(self, selector: Selector | None, scope: Scope) -> bool:
         try:
@@ -108,7 +119,10 @@ class MatrixJobs:
             self._merged[spec.key, applying] = Settings(layers, self._problems)
         return self._merged[spec.key, applying]
 
-    def _draft(self, config: Config, spec: JobSpec, own: dict[str, str], scope: Scope) -> Draft:
+    def _drafts(
+        self, config: Config, spec: JobSpec, own: dict[str, str], scope: Scope
+    ) -> list[Draft]:
+        """One job, or its shards."""
         config_name = str(scope["config"])
         default = "-".join(filter(None, (config_name, spec.key, *own.values())))
         name = self._name_of(spec.name or self._matrix.job_name, default, scope, spec.at)
@@ -132,6 +146,7 @@ class MatrixJobs:
             if pipeline in allowed and pipeline not in settings["pipelines"]:
                 origins = origins | {f"pipelines.{pipeline}": self._project.pipelines[pipeline].at}
         needs, after = settings.pop("needs", ()), settings.pop("after", ())
+        shards = settings.pop("shards", 1)
         job = Job(
             name=name,
             config=config_name,
@@ -145,8 +160,8 @@ class MatrixJobs:
             **settings,
         )
         if valid:  # else a setting that is missing could pass for a conflict
-            self._problems.extend(job_conflicts(job))
-        return Draft(job, needs, after)
+            self._problems.extend(job_conflicts(job, shards))
+        return [Draft(each, needs, after) for each in _split(job, shards)]
 
     def _mistakes(
         self, name: str, spec: JobSpec, settings: dict[str, Any], merged: Settings

@@ -22,14 +22,16 @@ def name_clashes(drafts: Sequence[Draft]) -> Iterator[Problem]:
     first: dict[str, Job] = {}
     cited = set()
     for job, _, _ in drafts:
-        other = first.setdefault(job.name.lower(), job)
-        if other is not job and job.at not in cited:
-            cited.add(job.at)
-            yield Problem(
-                job.at,
-                f"two jobs are named {job.name!r}: {describe(job)}, and {describe(other)} at "
-                f"{other.at}; put what tells them apart in the name",
-            )
+        names = [job.whole_name, job.name] if job.shard and job.shard.number == 1 else [job.name]
+        for name in names:
+            other = first.setdefault(name.lower(), job)
+            if other is not job and job.at not in cited:
+                cited.add(job.at)
+                yield Problem(
+                    job.at,
+                    f"two jobs are named {name!r}: {describe(job)}, and {describe(other)} at "
+                    f"{other.at}; put what tells them apart in the name",
+                )
 
 
 class Linker:
@@ -47,13 +49,16 @@ class Linker:
         self._keys = keys  # each matrix's job keys
         self._base_jobs = base_jobs
         self._problems = problems
-        self._names = {draft.job.name.lower(): draft.job.name for draft in drafts}
+        self._names: dict[str, list[str]] = {}  # the jobs that each name stands for
         self._globbed: dict[str, list[str]] = {}
         self._links = 0
         self._reported: set[object] = set()
         self._siblings: dict[tuple[object, ...], list[str]] = defaultdict(list)
         for job, _, _ in drafts:
             self._siblings[job.matrix, job.config_values, job.key].append(job.name)
+            self._names[job.name.lower()] = [job.name]
+            if job.shard:
+                self._names.setdefault(job.whole_name.lower(), []).append(job.name)
 
     def link(self, draft: Draft) -> Job:
         job, needs, after = draft
@@ -78,18 +83,18 @@ class Linker:
         if text in keys:
             return Need(text, tuple(self._siblings[job.matrix, job.config_values, text]), hard=True)
         if text.lower() in self._names:
-            return Need(text, (self._names[text.lower()],), hard=True)
+            return Need(text, tuple(self._names[text.lower()]), hard=True)
         if is_glob(text) and text not in self._globbed:
-            self._globbed[text] = [
-                self._names[n] for n in fnmatch.filter(self._names, text.lower())
-            ]
+            found = fnmatch.filter(self._names, text.lower())
+            self._globbed[text] = list(dict.fromkeys(n for key in found for n in self._names[key]))
         matches = self._globbed.get(text, [])
         # A bad template fails once for each config, and finding the nearest name is slow.
         mistake = (job.origin(setting), text.replace(job.config, ""))
         certain = self._complete or nearest(text, keys)
         if not matches and certain and mistake not in self._reported and len(self._reported) < 20:
             self._reported.add(mistake)
-            known = [*keys, *self._names.values(), *(self._base_jobs if setting == "after" else ())]
+            names = (jobs[0] for jobs in self._names.values())
+            known = [*keys, *names, *(self._base_jobs if setting == "after" else ())]
             message = f"`{setting}` names {text!r}, which is no job{suggest(text, known)}"
             self._problems.append(Problem(job.origin(setting), message))
         return Need(text, tuple(name for name in matches if name != job.name), hard=False)

@@ -1,5 +1,6 @@
 """Layers of settings: merged once, then rendered for each job."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -15,9 +16,22 @@ _INVALID = object()  # stands for a setting whose mistake has been reported
 _DROPPED = object()  # stands for an item that its list leaves out
 
 
+# Shell text in which an operator means nothing: quotes, escapes, substitutions and 2>&1.
+_INERT = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|\$\([^()]*\)|`[^`]*`|>&\d""", re.DOTALL)
+
+
+def _is_one_command(script: str) -> bool:
+    return not re.search(r"[\n;|&<>]|\s#|\\$", _INERT.sub("_", script.strip()))
+
+
 def _step(fields: dict[str, Any]) -> Step:
     if fields.get("always") and fields.get("on_failure"):
         raise ValueError("a step cannot have both `always` and `on_failure`; keep one")
+    if fields.get("tests") and not _is_one_command(fields["run"]):
+        raise ValueError(
+            "with `tests`, `run` must be one command that arguments can be added to; "
+            "use `cwd`, `env` or another step for the rest"
+        )
     condition = fields.pop("if", "")
     fields.pop("raw", None)
     return Step(condition=condition, **fields)

@@ -74,6 +74,7 @@ def _step(templated: bool) -> Record:
             "if": Scalar(_condition, templated),
             "allow_failure": _setting(scalars.boolean),
             "on_failure": _setting(scalars.boolean),
+            "tests": _setting(scalars.one_of(["ctest", "pytest", "gtest"])),
             "raw": Scalar(scalars.boolean),
         },
         required=("run",),
@@ -126,6 +127,7 @@ SETTINGS: dict[str, Shape] = {
     "runner": _setting(scalars.line),
     "timeout": _setting(scalars.duration),
     "retries": _setting(scalars.integer(0, 100)),
+    "shards": _setting(scalars.integer(1, 256)),
     "shell": _setting(scalars.command),
     "docker": Record(
         {

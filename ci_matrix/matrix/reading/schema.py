@@ -65,6 +65,8 @@ MEANINGS = {
     "labels": "A pull request with one of these labels runs the job, and its needs.",
     "allow_failure": "The step's failure or timeout is shown, and the job goes on.",
     "on_failure": "The step runs only after a failure.",
+    "tests": "`ctest`, `pytest` or `gtest`: `run` starts that framework, so we know each test.",
+    "shards": "Spread the tests of its steps with `tests` over this many jobs (1).",
     "ready": "A shell command, run in the service until it passes. Steps wait for that.",
     "cancel": "Whether a newer push cancels the run. By default, only for pull requests.",
     "registry": "Where built images are shared between jobs, runs and machines.",

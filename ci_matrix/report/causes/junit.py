@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from ci_matrix.errors import BadFileError
 from ci_matrix.files import open_decompressed
+from ci_matrix.records.xml_reader import XmlReader, local_name
 from ci_matrix.report.causes.cause import Cause, digest, excerpt_line
-from ci_matrix.report.xml_reader import XmlReader, local_name
 from ci_matrix.text import safe_line
 
 _CONTEXT_LINES = 12

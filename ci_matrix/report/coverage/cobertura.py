@@ -2,8 +2,8 @@
 
 import re
 
+from ci_matrix.records.xml_reader import XmlReader, local_name
 from ci_matrix.report.coverage.lines import Line, Section, add, branching, plain
-from ci_matrix.report.xml_reader import XmlReader, local_name
 
 _FRACTION = re.compile(r"\(\s*(\d+)\s*/\s*(\d+)\s*\)")  # as in "50% (1/2)"
 

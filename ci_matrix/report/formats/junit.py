@@ -57,5 +57,5 @@ def _case(row: Row, group: Group | None, report: Report) -> Element:
             lines.append(f"Reproduce: {row.reproduce}")
         if row.bisect:
             lines.append(f"Find the commit: {row.bisect}")
-        result.text = "\n".join(lines)
+        result.text = "\n".join(filter(None, lines))
     return case

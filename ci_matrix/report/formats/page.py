@@ -10,6 +10,7 @@ from markupsafe import Markup, escape
 
 from ci_matrix.files import TEMPLATES
 from ci_matrix.report.coverage.table import Style, file_rows, patch_sentence, table
+from ci_matrix.report.formats import tests as test_wording
 from ci_matrix.report.formats import wording
 from ci_matrix.report.model import JobState, Report
 
@@ -32,12 +33,19 @@ def to_html(report: Report) -> str:
         coverage_table = table(report.coverage, Style())
         coverage_patch = patch_sentence(report.coverage, Style())
         coverage_files = list(file_rows(report.coverage, Style()))
+    test_heading, test_sections = "", {}
+    if report.tests:
+        test_heading = test_wording.heading(report.tests)
+        for title, lines in test_wording.sections(report.tests, _code).items():
+            test_sections[title] = list(map(_marked, lines))
     return environment.from_string(_read("page.html")).render(
         report=report,
         wording=wording,
         origin=_marked(wording.origin(report, _code)),
         blame=[_marked(wording.blame(group, report, _code)) for group in report.groups],
         counts={state: counts[state] for state in JobState if counts[state]},
+        test_heading=test_heading,
+        test_sections=test_sections,
         coverage_table=coverage_table,
         coverage_patch=coverage_patch,
         coverage_files=coverage_files,

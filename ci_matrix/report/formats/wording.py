@@ -30,6 +30,8 @@ def origin(report: Report, code: Code = str) -> str:
     if report.dirty:
         words.append("with uncommitted changes")
     sentence = " ".join(words)
+    if report.keyword:
+        sentence += f", only of tests with {code(report.keyword)} in the name"
     if report.bases:
         sentence += f", compared with {', then '.join(map(code, report.bases))}"
     return f"{sentence}."
@@ -95,7 +97,7 @@ def _blame(group: Group, report: Report, code: Code) -> Iterator[str]:
     elif found.cases:
         cases = ", or ".join(_all_of(case, code) for case in found.cases)
         yield f"Each has {cases}, which no job that passed has."
-    else:
+    elif not found.only_the_job:
         yield "No small set of axis values separates them from the jobs that passed."
 
 

@@ -10,7 +10,8 @@ from ci_matrix import git
 from ci_matrix.cancellation import Stop
 from ci_matrix.errors import CiMatrixError
 from ci_matrix.machines.host.machine import host_identity
-from ci_matrix.matrix.decide import Decision
+from ci_matrix.matrix.choosing_tests import with_test_choices
+from ci_matrix.matrix.decide import Decision, Situation
 from ci_matrix.matrix.job import ImageBuild, Job
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.records.run import RunRecord
@@ -59,10 +60,14 @@ class Forecast:
                 reason = "it has no pass on record"
             return Outlook(reason=reason) if reason else None
         try:
-            return self._compare(self._plan.local_job(job.name), last)
+            return self._compare(self._job(job.name), last)
         except (CiMatrixError, OSError) as error:
             reason = str(error).partition("\n")[0].rstrip(".")
             return Outlook(run=last.run.id, reason=f"its key is not known: {reason}")
+
+    def _job(self, name: str) -> Job:
+        jobs = {name: self._plan.local_job(name)}
+        return with_test_choices(self._plan, jobs, Situation(branch=self._origin.branch))[name]
 
     def _compare(self, job: Job, last: PastResult) -> Outlook:
         key = self._key(job, host=last.run.host)
@@ -91,7 +96,7 @@ class Forecast:
         needs = {}
         exports: dict[str, str] = {}
         for name in self._decisions[job.name].needs:
-            key = self._key(self._plan.local_job(name), host)
+            key = self._key(self._job(name), host)
             past = self._past.find(name, key.fingerprint)
             if past and past.record.status.succeeded:
                 needs[name] = Handover.of(past.record)

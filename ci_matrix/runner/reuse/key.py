@@ -111,6 +111,8 @@ def image_parts(own: str | None, services: Mapping[str, str]) -> dict[str, str]:
 
 
 def _obstacle(job: Job, given: Surroundings) -> str:
+    if job.keyword:
+        return "-k leaves out some of its tests"
     if job.docker.volumes:
         return "what is in its `docker.volumes` is not known"
     for name, need in given.needs.items():

@@ -139,7 +139,7 @@ def outdated_runs(root: Path) -> list[Path]:
 
 
 def _has_result(job: JobRecord) -> bool:
-    return job.status not in (Status.SKIPPED, Status.CANCELLED)
+    return job.status not in (Status.SKIPPED, Status.CANCELLED) and not job.keyword
 
 
 def _outcomes(run: RunRecord) -> Iterator[tuple[str, bool]]:
@@ -150,5 +150,5 @@ def _outcomes(run: RunRecord) -> Iterator[tuple[str, bool]]:
         if job.status.broke or job.status is Status.CANCELLED or blocked:
             unfinished.add(job.name)
             yield job.name, True
-        elif job.status is not Status.SKIPPED:
+        elif job.status is not Status.SKIPPED and not job.keyword:
             yield job.name, False

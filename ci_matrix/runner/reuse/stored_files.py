@@ -15,7 +15,8 @@ from ci_matrix.workspace.hashing import file_id
 def report_files(record: JobRecord) -> list[Path]:
     """All of the job's files but its logs and its artifact archive."""
     kept = sorted(record.kept.rglob("*")) if record.kept else []
-    return [*record.junit, *record.coverage, *(path for path in kept if path.is_file())]
+    reports = filter(None, [*record.junit, *record.coverage, record.test_results])
+    return [*reports, *(path for path in kept if path.is_file())]
 
 
 def with_digests(record: JobRecord, stop: Stop) -> JobRecord:
@@ -53,6 +54,7 @@ def linked_into(folder: Path, record: JobRecord) -> JobRecord:
         artifact=record.artifact and moved(record.artifact),
         junit=tuple(map(moved, record.junit)),
         coverage=tuple(map(moved, record.coverage)),
+        test_results=record.test_results and moved(record.test_results),
         kept=record.kept and moved(record.kept),
     )
 

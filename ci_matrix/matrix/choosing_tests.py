@@ -1,0 +1,46 @@
+"""Which of a job's tests are to run: what the disabled list, the times and `run -k` say of it."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+
+from msgspec.structs import replace
+
+from ci_matrix.matrix.decide import Situation, is_excepted
+from ci_matrix.matrix.job import Job, TestChoice
+from ci_matrix.matrix.patterns import star_matcher
+from ci_matrix.matrix.plan import Plan
+from ci_matrix.matrix.shards import read_times, times_of
+
+
+def with_test_choices(plan: Plan, jobs: Mapping[str, Job], situation: Situation) -> dict[str, Job]:
+    """The jobs as they are run. Being part of the job, the choice is in its key for reuse too."""
+    entries = plan.disabled.tests_by_job(plan.index())
+    all_times = read_times(plan.root) if any(job.shard for job in jobs.values()) else {}
+    chosen = dict(jobs)
+    for name, job in jobs.items():
+        if not job.has_tests:
+            continue
+        own = entries.get(job.whole_name, ())
+        in_force = [entry for entry in own if not is_excepted([entry], situation)]
+        choice = TestChoice(
+            disabled=tuple(entry.test for entry in in_force if not entry.exempts),
+            exempt=tuple(entry.test for entry in own if entry.exempts),
+            include_disabled=bool(own) and situation.include_disabled,
+            times=times_of(job.whole_name, all_times) if job.shard else {},
+        )
+        chosen[name] = replace(job, test_choice=choice)
+    return chosen
+
+
+def as_entry(test: str) -> str:
+    """A test's name as the disabled list can hold it, with a * for what a line cannot."""
+    return re.sub(r"\A\s+|\s+\Z|[\x00-\x1f\x7f-\x9f]+", "*", test)
+
+
+def name_matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    """Whether a test's name is one of these. Only `*` is special, and letter case counts."""
+    exact = set(patterns)
+    globs = [star_matcher(pattern) for pattern in exact if "*" in pattern]
+    if not globs:
+        return exact.__contains__
+    return lambda name: name in exact or any(matches(name) for matches in globs)
