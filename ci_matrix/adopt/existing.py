@@ -113,6 +113,7 @@ class ExistingMatrix:
         return self._with_matrices(text, sections, comment)
 
     def _with_matrices(self, text: str, sections: Mapping[str, Any], comment: str) -> str:
+        text = _add(text, ["x-steps"], sections["x-steps"])
         entries = f"\n{comment}\n{yaml_writer.dump(sections['matrices'])}"
         return yaml_editor.add_entries(text, ["matrices"], entries)
 

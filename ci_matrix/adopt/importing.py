@@ -10,6 +10,7 @@ from ci_matrix.adopt.destination import Destination, Written
 from ci_matrix.adopt.existing import ExistingMatrix
 from ci_matrix.adopt.folding.grid import Facts
 from ci_matrix.adopt.folding.matrices import Matrices
+from ci_matrix.adopt.folding.shared_steps import SharedSteps
 from ci_matrix.adopt.model import (
     LAST_POSITION,
     Combination,
@@ -140,6 +141,7 @@ class _Body:
         self.notes: list[str] = []
         self._existing = existing
         self._project = project
+        self._shared = SharedSteps(existing.anchors() if existing else ())
 
     def add(self, by_file: dict[str, ImportedConfig]) -> None:
         existing = self._existing
@@ -151,6 +153,7 @@ class _Body:
             "pipelines": names.pipelines,
             "runners": names.runners,
             "values": existing.facts() if existing else Facts(),
+            "x-steps": self._shared.section,
             "matrices": yaml_writer.Spaced(),
         }
         providers = existing.plan.providers if existing else self.sections["providers"]
@@ -164,7 +167,9 @@ class _Body:
             self._fold(config, taken)
 
     def _fold(self, config: ImportedConfig, taken: set[str]) -> None:
-        matrices = Matrices(config, self.sections["values"], taken, bool(self._existing))
+        matrices = Matrices(
+            config, self.sections["values"], self._shared, taken, bool(self._existing)
+        )
         self.sections["matrices"] |= matrices.by_name
         for job in config.jobs.values():
             self.combinations.update(zip(matrices.job_names[job.id], job.combinations, strict=True))

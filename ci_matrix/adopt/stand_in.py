@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ci_matrix.adopt import tools
-from ci_matrix.adopt.model import Combination, ImportedConfig, Project, to_text
+from ci_matrix.adopt.model import STAND_IN, Combination, ImportedConfig, Project, to_text
 from ci_matrix.files import TEMPLATES
 
 _DOCKERFILE = "runner.Dockerfile"
@@ -48,7 +48,8 @@ def add_stand_ins(config: ImportedConfig, project: Project) -> None:
         users = [
             combination
             for combination in config.combinations()
-            if "image" not in combination.settings and combination.runner == name
+            if combination.settings.get("image", STAND_IN) is STAND_IN
+            and combination.runner == name
         ]
         if not (base and users):
             continue
@@ -62,6 +63,10 @@ def add_stand_ins(config: ImportedConfig, project: Project) -> None:
         if packages:
             args["PACKAGES"] = " ".join(packages)
         runner["image"] = {"dockerfile": path, "args": args}
+        for combination in users:
+            if "image" in combination.settings:
+                arguments = {key: (value,) for key, value in args.items()}
+                combination.settings["image"] = {"dockerfile": (path,), "args": arguments}
         config.files[path] = (TEMPLATES / "import" / _DOCKERFILE).read_text("utf-8")
 
 

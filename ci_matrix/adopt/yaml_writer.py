@@ -8,12 +8,14 @@ import re
 import textwrap
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import yaml
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.emitter import RoundTripEmitter
 from ruamel.yaml.error import CommentMark
+from ruamel.yaml.events import AliasEvent, ScalarEvent
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.representer import RoundTripRepresenter
 from ruamel.yaml.scalarstring import (
@@ -28,6 +30,7 @@ from ci_matrix.matrix.reading.document import Text, YamlLoader
 _WIDTH = 100
 _COMMENT_WIDTH = 84  # leaves room for the indentation of a step
 _INDENT = 2
+_ALIAS = "!alias"
 # Every YAML reader prints these back exactly as they were typed, so they need no quotes.
 _SIMPLE_BOOL_OR_INT = re.compile(r"true|false|0|[1-9][0-9]{0,8}")
 # YAML readers disagree on whether text such as 1e3, 0o7 or 1_000 is a number.
@@ -41,6 +44,19 @@ class Comment:
     text: str
 
 
+@dataclass(frozen=True)
+class Anchored:
+    """A mapping or a list that an Alias can repeat."""
+
+    name: str
+    value: object
+
+
+@dataclass(frozen=True)
+class Alias:
+    name: str
+
+
 class Spaced(dict[str, object]):
     """A mapping in block style, with a blank line between its entries."""
 
@@ -49,6 +65,7 @@ def dump(value: dict[str, Any] | list[Any]) -> str:
     """The mapping or list as YAML in block style. Its scalars must be strings."""
     writer = YAML()
     writer.Representer = _Representer
+    writer.Emitter = _Emitter
     writer.indent(mapping=_INDENT, sequence=2 * _INDENT, offset=_INDENT)
     writer.width = 10**9  # a command that is folded over lines is hard to read and to search for
     stream = io.StringIO()
@@ -88,10 +105,24 @@ class _Representer(RoundTripRepresenter):
 
 
 _Representer.add_representer(_Unquoted, _Representer.represent_unquoted)
+_Representer.add_representer(Alias, lambda self, alias: self.represent_scalar(_ALIAS, alias.name))
+
+
+class _Emitter(RoundTripEmitter):
+    """ruamel.yaml writes an alias only for an anchor of the same dump, and we dump in parts."""
+
+    def emit(self, event: Any) -> None:
+        if isinstance(event, ScalarEvent) and event.tag == _ALIAS:
+            event = AliasEvent(event.value, comment=event.comment)
+        super().emit(event)
 
 
 def _styled(value: object, indent: int, prefix: str) -> object:
     """A value that follows `prefix` (its key, or a dash) on a line with that indentation."""
+    if isinstance(value, Anchored):
+        block: Any = _block(cast("Any", value.value), indent + _INDENT)
+        block.yaml_set_anchor(value.name, always_dump=True)
+        return block
     if not isinstance(value, dict | list):
         return _scalar(value, in_flow=False)
     if _suits_one_line(value):
@@ -108,7 +139,8 @@ def _block(value: dict[str, Any] | list[Any], indent: int) -> object:
     for key, item in value.items():
         if mapping and isinstance(value, Spaced):
             mapping.yaml_set_comment_before_after_key(_key(key), before="\n")
-        mapping[_key(key)] = _styled(item, indent, f"{key}:")
+        is_merge = key == "<<" and isinstance(item, Alias)
+        mapping[_Unquoted(key) if is_merge else _key(key)] = _styled(item, indent, f"{key}:")
     return mapping
 
 
@@ -133,11 +165,11 @@ def _block_list(items: list[object], indent: int) -> CommentedSeq:
 def _suits_one_line(value: object) -> bool:
     """False for steps, comments, scripts and nested mappings, which read better as blocks."""
     if isinstance(value, dict):
-        return not value.keys() & {"run", "steps"} and _suits_one_line(list(value.values()))
+        return not value.keys() & {"run", "steps", "<<"} and _suits_one_line(list(value.values()))
     if isinstance(value, list):
         has_mapping = any(isinstance(item, dict) and item for item in value)
         return not has_mapping and all(map(_suits_one_line, value))
-    return not isinstance(value, Comment) and "\n" not in str(value)
+    return not isinstance(value, Comment | Alias) and "\n" not in str(value)
 
 
 def _flow(value: object) -> object:
@@ -170,6 +202,8 @@ def _key(key: str) -> object:
 
 
 def _scalar(value: object, in_flow: bool) -> object:
+    if isinstance(value, Alias):
+        return value
     if isinstance(value, Text) and value.plain and re.fullmatch(r"[\w.]+", value):
         return _Unquoted(value)  # copied from the imported file, so keep it as it was typed
     return _styled_text(str(value), in_flow)

@@ -2,18 +2,39 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
-from ci_matrix.adopt.folding.grid import Grid
+from ci_matrix.adopt.folding.grid import Facts, Grid
+from ci_matrix.adopt.model import ImportedJob
 from ci_matrix.adopt.naming import slug, unique_name
 
 _MAX_LABEL = 40
+_MAX_WORDS = 24  # characters of a value with spaces in it, beyond which it is taken for a command
+_TITLE = "title"
 _MAX_NAME = 140  # leaves room for the job's key within the providers' limits
 
 
 class ConfigNames(NamedTuple):
     template: str  # for the matrix's `name`; empty if the default gives these names
     names: list[str]  # of each combination
+
+
+def name_by_titles(job: ImportedJob) -> None:
+    """Adds the provider's name for each combination to its values, if those would name it badly."""
+    titles = [slug(combination.title) for combination in job.combinations]
+    if len(set(map(str.lower, titles))) < max(len(titles), 2) or max(map(len, titles)) > _MAX_LABEL:
+        return
+    grid = Grid(job, Facts())
+    columns = [grid.axes[axis] for axis in _naming_axes(grid) if axis != "name"]
+    is_free = all(_TITLE not in combination.values for combination in job.combinations)
+    if is_free and any(map(_is_long, chain(*columns))):
+        for combination, title in zip(job.combinations, titles, strict=True):
+            combination.values = {_TITLE: title, **combination.values}
+
+
+def _is_long(value: str) -> bool:
+    return len(value) > (_MAX_WORDS if " " in value.strip() else _MAX_LABEL)
 
 
 def config_names(grid: Grid, matrix: str) -> ConfigNames:
@@ -48,7 +69,13 @@ def config_names(grid: Grid, matrix: str) -> ConfigNames:
 
 def _naming_axes(grid: Grid) -> list[str]:
     """The declared axes, and as few others as are needed to tell the combinations apart."""
-    chosen = list(grid.declared_axes)
+    if len(set(grid.axes.get(_TITLE, ()))) == grid.size > 1 and _TITLE not in grid.declared_axes:
+        return [_TITLE]
+    chosen = [
+        axis
+        for axis in grid.declared_axes
+        if len(set(grid.axes[axis])) > 1 or not _is_long(grid.axes[axis][0])
+    ]
 
     def count_distinct(axes: Sequence[str]) -> int:
         return len({tuple(row[axis] for axis in axes) for row in grid.rows})
@@ -68,13 +95,26 @@ def _naming_axes(grid: Grid) -> list[str]:
     return [axis for axis in grid.axes if axis in chosen]
 
 
+def _shortened(value: str, column: list[str]) -> str:
+    """For a command or a list of flags: its last word that no other value has."""
+    if not _is_long(value):
+        return value
+    others = {word for other in set(column) - {value} for word in other.split()}
+    own = [word for word in value.split() if word not in others and re.search(r"\w", word)]
+    return own[-1] if own else value
+
+
 def _labels(column: list[str], strict: bool = False, max_length: int = _MAX_LABEL) -> list[str]:
     """Strict labels are never empty and have no hyphen, so joining them cannot give a clash."""
     labels: dict[str, str] = {}
     taken: set[str] = set()
     separator = "_" if strict else "-"
     for value in dict.fromkeys(column):
-        label = slug(value)[: min(max_length, _MAX_LABEL)].rstrip("-").replace("-", separator)
+        label = (
+            slug(_shortened(value, column))[: min(max_length, _MAX_LABEL)]
+            .rstrip("-")
+            .replace("-", separator)
+        )
         if (strict or value) and not re.search(r"\w", label):
             label = "none"
         labels[value] = unique_name(label, taken, separator)

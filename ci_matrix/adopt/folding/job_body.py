@@ -7,6 +7,7 @@ from typing import Any
 from ci_matrix.adopt import yaml_writer
 from ci_matrix.adopt.folding import selectors
 from ci_matrix.adopt.folding.grid import Grid
+from ci_matrix.adopt.folding.shared_steps import Shareable
 from ci_matrix.adopt.folding.templates import group_by, shape, template, tree_shape, tree_template
 from ci_matrix.adopt.model import Combination, Position, ProviderStep, Setting, Step
 from ci_matrix.errors import Problem
@@ -38,8 +39,11 @@ def _set_path(settings: dict[str, Any], path: str, value: object) -> None:
     settings[key] = value
 
 
-def fold_steps(grid: Grid, combinations: Sequence[Combination]) -> Iterator[object]:
-    """One list of steps for all the combinations, with a comment for each TODO."""
+def fold_steps(grid: Grid, combinations: Sequence[Combination], file: str) -> Iterator[Shareable]:
+    """One list of steps for all the combinations, with a comment for each TODO.
+
+    A TODO names the file that it is about, unless that is `file`.
+    """
     aligned: dict[tuple[Position, str], dict[int, Step]] = defaultdict(dict)
     for index, combination in enumerate(combinations):
         for step in combination.steps:
@@ -49,24 +53,27 @@ def fold_steps(grid: Grid, combinations: Sequence[Combination]) -> Iterator[obje
         for group in group_by(aligned[key], _step_shape):
             first = next(iter(group.values()))
             if first.todo:
-                yield _todo_comment(first.todo, first.source)
+                yield Shareable(_todo_comment(first.todo, first.source, file), first.shared_as)
             if first.run:
-                yield _step_template(grid, group, first)
+                yield Shareable(_step_template(grid, group, first), first.shared_as)
 
 
-def fold_provider_steps(grid: Grid, combinations: Sequence[Combination]) -> dict[str, list[object]]:
+def fold_provider_steps(
+    grid: Grid, combinations: Sequence[Combination]
+) -> dict[str, list[Shareable]]:
     """The `pre_steps` and `post_steps` of all the combinations."""
     aligned: dict[tuple[Position, str], dict[int, ProviderStep]] = defaultdict(dict)
     for index, combination in enumerate(combinations):
         for step in combination.provider_steps:
             aligned[step.position, step.section][index] = step
-    sections: dict[str, list[object]] = defaultdict(list)
+    sections: dict[str, list[Shareable]] = defaultdict(list)
     for (_, section), steps in sorted(aligned.items()):
         bodies = {index: step.body for index, step in steps.items()}
         for group in group_by(bodies, tree_shape):
             body = tree_template(grid, group, for_provider=True)
             when = _when(grid, group)
-            sections[section].append(when | body if when else body)
+            source = steps[min(group)].shared_as
+            sections[section].append(Shareable(when | body if when else body, source))
     return dict(sorted(sections.items(), reverse=True))
 
 
@@ -76,9 +83,10 @@ def _step_shape(step: Step) -> Hashable:
     return flags, tuple(step.env), tuple(map(shape, texts))
 
 
-def _todo_comment(todo: Problem, source: Node | None) -> yaml_writer.Comment:
+def _todo_comment(todo: Problem, source: Node | None, file: str) -> yaml_writer.Comment:
     """The TODO, followed by the YAML that it is about."""
-    text = yaml_writer.wrap_comment(f"TODO (line {todo.at.line}): {todo.message}")
+    place = f"line {todo.at.line}" if todo.at.file == file else f"{todo.at.file}:{todo.at.line}"
+    text = yaml_writer.wrap_comment(f"TODO ({place}): {todo.message}")
     if source and isinstance(source, dict | list):
         text += "".join(f"\n  {line}" for line in yaml_writer.dump(source).splitlines())
     return yaml_writer.Comment(text)

@@ -4,9 +4,10 @@ import fnmatch
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from ci_matrix.adopt.folding.config_names import config_names
+from ci_matrix.adopt.folding.config_names import config_names, name_by_titles
 from ci_matrix.adopt.folding.grid import Facts, Grid
 from ci_matrix.adopt.folding.job_body import fold_provider_steps, fold_settings, fold_steps
+from ci_matrix.adopt.folding.shared_steps import Shareable, SharedSteps
 from ci_matrix.adopt.model import Combination, ImportedConfig, ImportedJob, Setting
 from ci_matrix.adopt.naming import slug, unique_name
 from ci_matrix.errors import BadFileError, Problem
@@ -15,11 +16,16 @@ from ci_matrix.errors import BadFileError, Problem
 class Matrices:
     """The file's `matrices` section (`by_name`), and its `values` section (`facts`).
 
-    `facts` is added to, and `taken` has the keys and names, in lower case, that are in use.
+    `facts` and `shared` are added to. `taken` has the keys and names in use, in lower case.
     """
 
     def __init__(
-        self, config: ImportedConfig, facts: Facts, taken: Iterable[str], list_pipelines: bool
+        self,
+        config: ImportedConfig,
+        facts: Facts,
+        shared: SharedSteps,
+        taken: Iterable[str],
+        list_pipelines: bool,
     ) -> None:
         self.facts = facts
         self._list_pipelines = list_pipelines  # even for a job that is in all of them
@@ -29,7 +35,14 @@ class Matrices:
         self.job_names: dict[str, list[str]] = {}  # by job id: each combination's full name
         self._taken = set(taken)  # all of those keys and names, in lower case
 
+        # Each list of steps, with the mapping and the key under which it goes.
+        self._step_lists: list[tuple[dict[str, object], str, list[Shareable]]] = []
+
         jobs = config.jobs.values()
+        files = {job.at.file for job in jobs}
+        self._only_file = files.pop() if len(files) == 1 else ""
+        for job in jobs:
+            name_by_titles(job)
         grids = {job.id: Grid(job, self.facts) for job in jobs}
         # Every job must have its name before any job's `needs` can be written.
         name_templates = {job.id: self._assign_names(job, grids[job.id]) for job in jobs}
@@ -37,6 +50,9 @@ class Matrices:
         for job in jobs:
             matrix = self._matrix(job, grids[job.id], name_templates[job.id])
             self.by_name[self._keys[job.id]] = matrix
+        written = shared.share([steps for _, _, steps in self._step_lists])
+        for (mapping, key, _), steps in zip(self._step_lists, written, strict=True):
+            mapping[key] = steps
 
     def _assign_names(self, job: ImportedJob, grid: Grid) -> str:
         """Picks a key whose job names clash with no others, and returns the name template."""
@@ -58,13 +74,13 @@ class Matrices:
         provider = self._config.provider
         all_settings = list(map(self._settings, job.combinations))
         settings, overrides = fold_settings(grid, all_settings, provider)
-        for section, provider_steps in fold_provider_steps(grid, job.combinations).items():
-            settings.setdefault(provider, {})[section] = provider_steps
         if not grid.axes:  # the default name would be KEY-KEY
             settings = {"name": key, **settings}
-        steps = list(fold_steps(grid, job.combinations))
+        for section, provider_steps in fold_provider_steps(grid, job.combinations).items():
+            self._step_lists.append((settings.setdefault(provider, {}), section, provider_steps))
+        steps = list(fold_steps(grid, job.combinations, self._only_file))
         if steps:
-            settings["steps"] = steps
+            self._step_lists.append((settings, "steps", steps))
         matrix = {
             "name": name_template,
             **grid.to_yaml(),

@@ -47,6 +47,9 @@ _HOSTED_LABEL = re.compile(
 _PERMISSIONS = """actions artifact-metadata attestations checks contents deployments discussions
 id-token issues models packages pages pull-requests repository-projects security-events statuses"""
 _LEVELS = {"id-token": ("write", "none"), "models": ("read", "none")}
+GITHUB_PERMISSIONS = {
+    scope: _LEVELS.get(scope, ("read", "write", "none")) for scope in _PERMISSIONS.split()
+}
 
 
 def _github_os(target: RunnerTarget) -> Os | None:
@@ -117,11 +120,8 @@ _GITHUB = ProviderGrammar(
         {
             "permissions": Record(
                 {
-                    scope: Scalar(
-                        scalars.one_of(_LEVELS.get(scope, ("read", "write", "none"))),
-                        templated=True,
-                    )
-                    for scope in _PERMISSIONS.split()
+                    scope: Scalar(scalars.one_of(levels), templated=True)
+                    for scope, levels in GITHUB_PERMISSIONS.items()
                 }
             ),
             "environment": TextOr(_LINE, Record({"name": _LINE, "url": _LINE}, required=("name",))),

@@ -1,20 +1,16 @@
-"""Evaluates `${{ }}` expressions with what is known about a combination before it runs."""
+"""Evaluates `${{ }}` expressions as far as is possible before a run, leaving the rest to it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
 
-from ci_matrix.adopt.model import (
-    Substitution,
-    TextParts,
-    UntranslatableError,
-    Variable,
-    is_static,
-    to_text,
-)
+from ci_matrix.adopt.model import Substitution, TextParts, UntranslatableError, Variable, to_text
+from ci_matrix.adopt.naming import slug
 from ci_matrix.adopt.nodes import as_text
-from ci_matrix.adopt.values import Data, Row, parse_scalar
-from ci_matrix.matrix.reading.document import Items, Node, Table
+from ci_matrix.adopt.values import Data, parse_scalar
+from ci_matrix.matrix.reading.document import Items, Node, Table, Text
+from ci_matrix.providers.github.importer import run_time, variables
 from ci_matrix.providers.github.importer.expressions import (
     Call,
     Expression,
@@ -23,133 +19,246 @@ from ci_matrix.providers.github.importer.expressions import (
     path_of,
     split_text,
 )
-from ci_matrix.providers.github.importer.functions import call, look_up, to_string, truthy
+from ci_matrix.providers.github.importer.functions import look_up, to_string
+from ci_matrix.providers.github.importer.run_time import Pasted, RunTime, Value
 
-# Values that are known only at run time, and the variables from which a script can read them.
-_VARIABLES = {
-    "github.workspace": "GITHUB_WORKSPACE",
-    "github.sha": "CI_MATRIX_SHA",
-    "github.ref_name": "GITHUB_REF_NAME",
-    "runner.temp": "RUNNER_TEMP",
-    "runner.workspace": "RUNNER_WORKSPACE",
-}
-_STATUS_FUNCTION = re.compile(r"\b(always|cancelled|failure|success)\s*\(", re.IGNORECASE)
+STATUS_FUNCTION = re.compile(r"\b(always|cancelled|failure|success)\s*\(", re.IGNORECASE)
+# Text that a shell takes the same way from a variable as from the script itself.
+_PLAIN_WORDS = re.compile(r"(?!\s*\w+=)[\w./:@%+,=* -]*")
+
+# Gives the value at a path, such as [ID, "outcome"], in a run of the given pipeline or of any.
+Scope: TypeAlias = Callable[[list[str], "Pipeline | None"], Value]
+
+
+class Pipeline(NamedTuple):
+    name: str
+    known: Mapping[str, Value]  # the parts of the `github` context that are the same in its runs
+    takes_defaults: bool = False  # for the inputs of a manual run
+
+
+class Deferred(str):
+    """A value of a matrix that only a run knows. Its text is a label for it."""
+
+    node: Text
+
+    @classmethod
+    def of(cls, node: Text) -> "Deferred":
+        label = cls(slug(node))
+        label.node = node
+        return label
 
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """The values that expressions can read. Reading any other raises UntranslatableError."""
+    """The values that expressions can read at one place in a workflow."""
 
-    known: Mapping[str, Data] = field(default_factory=dict)  # by dotted path, in lower case
-    env: Mapping[str, TextParts] = field(default_factory=dict)
-    failed: bool = False  # whether an earlier step has failed
+    known: Mapping[str, Value] = field(default_factory=dict)  # by dotted path, in lower case
+    pipeline: Pipeline | None = None
+    scopes: Mapping[str, Scope] = field(default_factory=dict)  # by the first name of a path
+    env: Mapping[str, Value] = field(default_factory=dict)  # as far as no script visibly changes it
+    step_env: Mapping[str, Value] = field(default_factory=dict)
+    # Paths whose known value a variable holds too. Reading that instead notices a script's change
+    # to `env`, and lets the uses of an action share its steps.
+    variables: Mapping[str, str] = field(default_factory=dict)
+    prefers_variables: bool = False
+    failed: Value = False  # whether an earlier step has failed
+    # What `data` makes of a run-time value. By default it is an error.
+    stand_in: Callable[[Text, RunTime], Data] | None = None
 
-    def with_known(self, more: Row) -> "Context":
+    def with_scopes(self, **more: Scope) -> "Context":
+        return replace(self, scopes={**self.scopes, **more})
+
+    def with_known(self, more: Mapping[str, Value]) -> "Context":
         return replace(self, known={**self.known, **more})
 
+    @property
+    def assuming(self) -> "Context":
+        """For a setting that cannot wait for the run."""
+        pipeline = (self.pipeline or Pipeline("", {}))._replace(takes_defaults=True)
+        return replace(self, pipeline=pipeline)
+
     def data(self, node: Node) -> Data:
-        """Evaluates a YAML value. Text that is a single expression has that expression's type."""
+        """Evaluates a YAML value that must be known before the run."""
         if isinstance(node, Table):
             return {str(as_text(key)): self.data(value) for key, value in node.entries()}
         if isinstance(node, Items):
             return [self.data(item) for item in node]
+        value = self.value(node)
+        if isinstance(value, RunTime):
+            value = self.assuming.value(node)
+        if not isinstance(value, RunTime):
+            return value
+        if self.stand_in:
+            return self.stand_in(as_text(node), value)
+        raise UntranslatableError(f"only a run knows {value.source[:80]}")
+
+    def value(self, node: Node) -> Value:
+        """Text that is a single expression has that expression's type."""
         text = as_text(node)
         if "${{" not in text:
             return parse_scalar(text)
         match list(split_text(text.strip())):
             case [Literal() | Name() | Call() as only]:
                 return self._evaluate(only)
-        return "".join(
-            piece if isinstance(piece, str) else to_string(self._evaluate(piece))
-            for piece in split_text(text)
-        )
+        return self.text(node)
+
+    def text(self, node: Node) -> Value:
+        return run_time.joined(list(self._pieces(node)))
 
     def interpolate(self, node: Node) -> TextParts:
-        """Evaluates text. Unlike `data`, it turns values known only at run time into variables."""
-        parts: TextParts = ()
-        for piece in split_text(as_text(node)):
+        """Evaluates text, with a variable for each value that only a run knows."""
+        return run_time.parts_of(self.text(node))
+
+    def script(self, node: Node) -> TextParts:
+        """As `interpolate`, for text that GitHub would paste into code."""
+        pieces = list(split_text(as_text(node)))
+        values: list[Value] = []
+        for index, piece in enumerate(pieces):
             if isinstance(piece, str):
-                parts += (piece,)
+                values.append(Pasted.of((piece,)))
+                continue
+            value = self._as_text(piece)
+            before, after = ["", *pieces][index], [*pieces, ""][index + 1]
+            is_name = str(before).endswith(("$", "${")) or str(after).startswith("=")
+            if self.prefers_variables and (is_name or not self._suits_variable(piece, value)):
+                value = replace(self, prefers_variables=False)._as_text(piece)
+            name = path_of(piece).removeprefix("env.")
+            if isinstance(self.step_env.get(name), RunTime) and not run_time.holds_code(value):
+                value = run_time.variable(Variable(name))
+            if isinstance(value, RunTime) and value.holds_code:
+                raise UntranslatableError("a run would choose this script's code; use a shell `if`")
+            values.append(value)
+        return run_time.parts_of(run_time.joined(values))
+
+    def provider_text(self, node: Node) -> TextParts:
+        """Text for GitHub's own steps, in which it computes what we cannot."""
+        parts: TextParts = ()
+        for value in self._pieces(node):
+            if isinstance(value, RunTime):
+                parts += ("${{ ", Substitution(value.source), " }}")
+            elif "${{" in to_text(run_time.parts_of(value)):
+                parts += ("${{ ", Substitution(run_time.source_of(value)), " }}")
             else:
-                parts += self._substitute(piece)
+                parts += run_time.parts_of(value)
         return parts
 
-    def is_true(self, condition: Node | None) -> bool:
+    def condition(self, node: Node | None) -> bool | RunTime:
         """Evaluates an `if`. Unless it calls a status function, GitHub adds `success() &&`."""
-        text = "" if condition is None else as_text(condition).strip()
-        if self.failed and not _STATUS_FUNCTION.search(text):
+        text = "" if node is None else as_text(node).strip()
+        has_passed = bool(STATUS_FUNCTION.search(text)) or run_time.negate(self.failed)
+        if has_passed is False:
             return False
         if "${{" not in text:
             text = "${{" + (text or "true") + "}}"
         first, *rest = split_text(text)
-        if rest or isinstance(first, str):
-            raise UntranslatableError("this `if` mixes text and expressions, so it always holds")
-        return self._is_truthy(first)
+        if rest or isinstance(first, str):  # text around an expression makes a string, never empty
+            return has_passed
+        return run_time.all_of(has_passed, self._truth(first))
 
-    def _is_truthy(self, expression: Expression) -> bool:
-        """One known side of && or || can decide the result, even if the other is unknown."""
+    def _pieces(self, node: Node) -> Iterator[Value]:
+        for piece in split_text(as_text(node)):
+            yield Pasted.of((piece,)) if isinstance(piece, str) else self._as_text(piece)
+
+    def _as_text(self, expression: Expression) -> Value:
+        value = self._evaluate(expression)
+        if isinstance(value, RunTime | Pasted):
+            return value
+        return Pasted.of((Substitution(to_string(value), _matrix_key(expression)),))
+
+    def _suits_variable(self, expression: Expression, value: Value) -> bool:
+        known = replace(self, prefers_variables=False)._as_text(expression)
+        literal = [part for part in run_time.parts_of(known) if not isinstance(part, Variable)]
+        is_chosen_code = isinstance(value, RunTime) and value.holds_code
+        return bool(_PLAIN_WORDS.fullmatch(to_text(tuple(literal)))) and not is_chosen_code
+
+    def _truth(self, expression: Expression) -> bool | RunTime:
         match expression:
             case Call("!", (inner,)):
-                return not self._is_truthy(inner)
+                return run_time.negate(self._truth(inner))
             case Call("&&" | "||" as operator, (left, right)):
                 deciding = operator == "||"  # the value that makes the other side irrelevant
                 try:
-                    if self._is_truthy(left) == deciding:
-                        return deciding
+                    first = self._truth(left)
                 except UntranslatableError:
-                    if self._is_truthy(right) != deciding:
+                    if self._truth(right) is not deciding:
                         raise
                     return deciding
-                return self._is_truthy(right)
-        return truthy(self._evaluate(expression))
+                if first is deciding:
+                    return deciding
+                combine = run_time.any_of if deciding else run_time.all_of
+                return combine(first, self._truth(right))
+        return run_time.truth(self._evaluate(expression))
 
-    def _evaluate(self, expression: Expression) -> Data:
-        path = path_of(expression)
-        if path.lower() in self.known:
-            return self.known[path.lower()]
-        if path.startswith("env."):
-            parts = self._substitute(expression)
-            if is_static(parts):
-                return to_text(parts)
-        if re.fullmatch(r"steps\.[\w-]+\.outputs\.cache-hit", path):
-            return ""  # cache actions are left out, so there is never a hit
+    def _evaluate(self, expression: Expression) -> Value:
+        path = self._path(expression)
+        if path:
+            value = self._read(path)
+            if isinstance(value, Deferred):
+                return self.with_known({"matrix": None}).value(value.node)
+            return value
         match expression:
-            case Literal(value):
-                return value
-            case Call("[]", (target, key)) if not path or self._knows_parent_of(path.lower()):
-                return look_up(self._evaluate(target), self._evaluate(key))
+            case Literal(literal):
+                return literal
             case Call("!", _):
-                return self._is_truthy(expression)
+                return self._truth(expression)
             case Call("&&" | "||" as operator, (left, right)):
                 first = self._evaluate(left)
-                if truthy(first) == (operator == "||"):
+                if isinstance(first, RunTime):
+                    return run_time.choose(operator, first, self._evaluate(right))
+                if run_time.truth(first) == (operator == "||"):
                     return first
                 return self._evaluate(right)
-            case Call("always" | "cancelled" | "failure" | "success" as status, ()):
-                return status in ("always", "failure" if self.failed else "success")
-            case Call(function, arguments) if not path:
-                return call(function, [self._evaluate(argument) for argument in arguments])
-        raise UntranslatableError(f"only GitHub knows {path}")
+            case Call("always" | "cancelled" as status, ()):
+                return status == "always"
+            case Call("failure", ()):
+                return self.failed
+            case Call("success", ()):
+                return run_time.negate(self.failed)
+            case Call(function, arguments):
+                return run_time.call(function, [self._evaluate(one) for one in arguments])
+        raise UntranslatableError("cannot read this expression")
 
-    def _knows_parent_of(self, path: str) -> bool:
-        return any(path.startswith(f"{parent}.") for parent in self.known)
+    def _path(self, expression: Expression) -> list[str]:
+        """The keys of a look-up such as `secrets[matrix.name]`, if all of them are known."""
+        match expression:
+            case Name(name):
+                return [name]
+            case Call("[]", (target, key)) if parent := self._path(target):
+                value = self._evaluate(key)
+                if isinstance(value, RunTime):
+                    raise UntranslatableError(f"a run would choose which {parent[0]} value to read")
+                return [*parent, to_string(value)]
+        return []
 
-    def _substitute(self, expression: Expression) -> TextParts:
-        path = path_of(expression)
-        root, _, name = path.partition(".")
-        if root == "env" and name in self.env and is_static(self.env[name]):
+    def _read(self, path: list[str]) -> Value:
+        root, *keys = path
+        if root == "env" and len(keys) == 1:
+            return self._read_env(keys[0])
+        known = {**self.known, **self.pipeline.known} if self.pipeline else self.known
+        for length in range(len(path), 0, -1):
+            dotted = ".".join(path[:length]).lower()
+            if self.prefers_variables and dotted in self.variables and length == len(path):
+                return run_time.variable(Variable(self.variables[dotted]))
+            if dotted in known:
+                value = known[dotted]
+                for key in path[length:]:
+                    if isinstance(value, RunTime):
+                        value = run_time.call("[]", [value, key])
+                    else:
+                        value = look_up(value, key)
+                return value
+        if root in self.scopes:
+            return self.scopes[root]([key.lower() for key in keys], self.pipeline)
+        return variables.read(path)
+
+    def _read_env(self, name: str) -> Value:
+        if name in self.step_env:
+            return self.step_env[name]
+        if name in self.env and not (self.prefers_variables and f"env.{name}" in self.variables):
             return self.env[name]
-        if root in ("env", "secrets") and not (name.isascii() and name.isidentifier()):
-            raise UntranslatableError(f"{path} is no variable that a job can have")
-        if root == "env":
-            return (Variable(name),)
-        if root == "secrets":
-            return (Variable(name.upper(), secret=True),)  # GitHub stores the names in upper case
-        if path.lower() == "github.token":
-            return (Variable("GITHUB_TOKEN", secret=True),)
-        if path.lower() in _VARIABLES:
-            return (Variable(_VARIABLES[path.lower()]),)
-        return (Substitution(to_string(self._evaluate(expression)), _matrix_key(expression)),)
+        if not (name.isascii() and name.isidentifier()):
+            raise UntranslatableError(f"env.{name} is no variable that a job can have")
+        return run_time.variable(Variable(name))
 
 
 def _matrix_key(expression: Expression) -> str:

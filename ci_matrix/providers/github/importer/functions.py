@@ -4,10 +4,13 @@ import json
 import math
 import operator
 import re
+from collections.abc import Sequence
+from typing import TypeVar
 
 from ci_matrix.adopt.model import UntranslatableError
 from ci_matrix.adopt.values import NUMBER, Data, Number, format_value
 
+T = TypeVar("T")
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MAX_TEXT = 100_000  # nested format() calls could otherwise grow a text exponentially
 
@@ -25,7 +28,7 @@ def equal(left: Data, right: Data) -> bool:
     """Strings compare without regard to case, and different types compare as numbers."""
     if isinstance(left, str) and isinstance(right, str):
         return left.lower() == right.lower()
-    return left is right or _to_number(left) == _to_number(right)
+    return left is right or to_number(left) == to_number(right)
 
 
 def look_up(target: Data, key: Data) -> Data:
@@ -36,8 +39,8 @@ def look_up(target: Data, key: Data) -> Data:
     if isinstance(target, dict):
         wanted = format_value(key).lower()
         return next((value for name, value in target.items() if name.lower() == wanted), None)
-    if isinstance(target, list) and 0 <= _to_number(key) < len(target):
-        return target[int(_to_number(key))]
+    if isinstance(target, list) and 0 <= to_number(key) < len(target):
+        return target[int(to_number(key))]
     return None
 
 
@@ -47,9 +50,30 @@ def to_string(value: Data) -> str:
     return format_value(value)
 
 
+def to_json(value: Data) -> str:
+    return json.dumps(_with_ints(value), indent=2, ensure_ascii=False)
+
+
+def format_pieces(pattern: str, arguments: Sequence[T]) -> list[str | T]:
+    """The pattern's own text and the arguments that it names, in order."""
+    pieces: list[str | T] = []
+    for number, piece in enumerate(re.split(r"(\{\{|\}\}|\{[0-9]{1,3}\})", pattern)):
+        if number % 2 == 0:
+            pieces += [piece] if piece else []
+        elif piece in ("{{", "}}"):
+            pieces.append(piece[0])
+        elif int(piece[1:-1]) < len(arguments):
+            pieces.append(arguments[int(piece[1:-1])])
+        else:
+            raise UntranslatableError(f"format() is given nothing for {piece}")
+    return pieces
+
+
 def call(function: str, arguments: list[Data]) -> Data:
     """Applies an operator, or a function whose name is in lower case."""
     match function, arguments:
+        case "[]", [target, key]:
+            return look_up(target, key)
         case "*", [dict(mapping)]:
             return _FilteredArray(mapping.values())
         case "*", [list(items)] if not isinstance(items, _FilteredArray):
@@ -61,7 +85,7 @@ def call(function: str, arguments: list[Data]) -> Data:
         case _, [str(left), str(right)] if function in _COMPARISONS:
             return bool(_COMPARISONS[function](left.lower(), right.lower()))
         case _, [left, right] if function in _COMPARISONS:
-            return bool(_COMPARISONS[function](_to_number(left), _to_number(right)))
+            return bool(_COMPARISONS[function](to_number(left), to_number(right)))
         case "contains", [list(values), item]:
             return any(equal(value, item) for value in values)
         case "contains", [whole, part]:
@@ -79,11 +103,11 @@ def call(function: str, arguments: list[Data]) -> Data:
         case "fromjson", [source]:
             return _from_json(to_string(source))
         case "tojson", [value]:
-            return json.dumps(_with_ints(value), indent=2, ensure_ascii=False)
+            return to_json(value)
     raise UntranslatableError(f"{function}() has no counterpart")
 
 
-def _to_number(value: Data) -> float:
+def to_number(value: Data) -> float:
     if isinstance(value, str):
         text = value.strip() or "0"
         return Number.of(text) if re.fullmatch(NUMBER, text) else math.nan
@@ -99,16 +123,9 @@ def _join(items: Data, separator: str) -> str:
 
 
 def _format(pattern: str, arguments: list[Data]) -> str:
-    def fill(match: re.Match[str]) -> str:
-        if not match[1]:  # a doubled brace
-            return match[0][0]
-        if int(match[1]) >= len(arguments):
-            raise UntranslatableError(f"format() is given nothing for {match[0]}")
-        return to_string(arguments[int(match[1])])
-
     if pattern.count("{") * len(format_value(arguments)) > _MAX_TEXT:
         raise UntranslatableError("format() makes too much text")
-    return re.sub(r"\{\{|\}\}|\{([0-9]{1,3})\}", fill, pattern)
+    return "".join(map(to_string, format_pieces(pattern, arguments)))
 
 
 def _from_json(source: str) -> Data:

@@ -1,162 +1,499 @@
-"""Translates one step of a job, for one combination. `actions` handles those with `uses`."""
+"""Walks a job's steps for one combination, and those of the composite actions that they call.
 
-from collections.abc import Mapping
-from dataclasses import replace
+Each of the workflow's steps takes three positions: for what must be set before it, for the step
+itself, and for what reads its results.
+"""
 
-from ci_matrix.adopt import shells
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+
 from ci_matrix.adopt.model import (
-    Combination,
     Position,
     Step,
     TextParts,
     UntranslatableError,
+    Variable,
     is_static,
     to_text,
-    validated,
 )
-from ci_matrix.adopt.nodes import as_mapping, as_text
-from ci_matrix.matrix.job import DEFAULT_SHELL
-from ci_matrix.matrix.reading import scalars
-from ci_matrix.matrix.reading.document import Node, Table
-from ci_matrix.providers.github.importer import actions
-from ci_matrix.providers.github.importer.context import Context
-from ci_matrix.providers.github.importer.functions import truthy
+from ci_matrix.adopt.naming import identifier, slug, unique_name
+from ci_matrix.adopt.nodes import as_list, as_mapping, as_text, error_at
+from ci_matrix.matrix.reading.document import Node, Table, Text
+from ci_matrix.providers.github.importer import actions, run_time, scripts
+from ci_matrix.providers.github.importer.action_use import ActionUse
+from ci_matrix.providers.github.importer.context import Context, Pipeline
+from ci_matrix.providers.github.importer.draft import (
+    ALWAYS,
+    JOB_HAS_FAILED,
+    Action,
+    Condition,
+    Draft,
+    When,
+)
+from ci_matrix.providers.github.importer.local_files import LocalFiles, is_local
+from ci_matrix.providers.github.importer.run_time import HELPER, RunTime, Value
 
-_STEP_KEYS = {"id", "if", "name", "uses", "with", "run", "shell", "env", "working-directory"}
-_STEP_KEYS |= {"timeout-minutes", "continue-on-error"}
-_SHELLS = {
-    "bash": DEFAULT_SHELL,
-    "sh": shells.SH,
-    "python": "python",
-    "pwsh": f"pwsh {shells.POWERSHELL}",
-    "powershell": f"powershell {shells.POWERSHELL}",
-}
-# Does what GitHub's runner does after a step has written to $GITHUB_PATH.
-_EXTEND_PATH = """\
-while IFS= read -r folder; do PATH=$folder:$PATH; done < "$GITHUB_PATH"
-: > "$GITHUB_PATH"
-echo "PATH=$PATH" >> "$CI_MATRIX_ENV"
-"""
+_BEFORE, _STEP, _AFTER = range(3)
 
 
-def add_step(
-    step: Table,
-    position: Position,
-    defaults: Mapping[str, Node],
-    context: Context,
-    combination: Combination,
-) -> None:
-    """Adds the step, or a TODO in its place. `defaults` is the job's `defaults.run`."""
-    try:
-        env = _step_env(step, context)
-        context = replace(context, env={**context.env, **env})
-        runs = context.is_true(step.get("if"))
-        if not runs and _runs_after_failure(step, context):
-            message = "this step ran only after a failure, and is left out"
-            combination.omit_step(position, step, message)
-        elif not runs:
-            combination.skipped_steps[position] = step
-        elif "uses" in step:
-            actions.add_action(step, position, context, combination)
-        else:
-            combination.steps += _script_steps(step, position, defaults, env, context)
-    except UntranslatableError as error:
+@dataclass(frozen=True)
+class _Result:
+    """What later steps can read of a step."""
+
+    output: Callable[[str], Value] = lambda name: ""
+    outcome: Value = "skipped"
+    may_fail: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Frame:
+    """A list of steps: the job's, or that of one use of an action."""
+
+    context: Context
+    entered: When  # whether the job, or the step that calls the action, runs
+    defaults: Mapping[str, Node] = field(default_factory=dict)
+    actions: tuple[str, ...] = ()  # the folders of the actions that this is inside
+    name: str = ""  # of the innermost
+    # An action that runs after a failure, or may fail, keeps a status of its own in a variable.
+    status: str = ""
+    fails: tuple[str, ...] = ()  # the status variables that a step's failure sets
+    may_fail: bool = False
+    results: dict[str, _Result] = field(default_factory=dict)  # by step id, in lower case
+
+    def read_step(self, keys: list[str], pipeline: Pipeline | None) -> Value:
+        result = self.results.get(keys[0], _Result(outcome="")) if keys else _Result()
+        match keys:
+            case [_, "outputs", name]:
+                return result.output(name)
+            case [_, "conclusion"] if result.may_fail:
+                has_failed = run_time.equals(result.outcome, "failure")
+                return run_time.if_else(has_failed, "success", result.outcome)
+            case [_, "outcome" | "conclusion"]:
+                return result.outcome
+        raise UntranslatableError(f"only GitHub knows {'.'.join(['steps', *keys])}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Place:
+    """One step, in one frame."""
+
+    step: Table
+    position: Position
+    frame: _Frame
+    context: Context
+    when: When
+    may_fail: bool  # by its own `continue-on-error`
+    variable: str  # starts the names of the variables for its results
+
+    @property
+    def fails(self) -> tuple[str, ...]:
+        return () if self.may_fail else self.frame.fails
+
+
+class JobSteps:
+    def __init__(self, draft: Draft, local: LocalFiles) -> None:
+        self._draft = draft
+        self._local = local
+        self._env = dict(draft.env)
+        self._count = 0
+        self._uses: Counter[str] = Counter()
+        self._provider_ids: set[str] = set()
+        self._prefixes: dict[tuple[str, str], str] = {}
+
+    def read(self, defaults: Mapping[str, Node]) -> None:
+        """`defaults` is the job's `defaults.run`."""
+        draft = self._draft
+        entered = When(draft.guard, draft.guard)
+        frame = _Frame(context=draft.context, entered=entered, defaults=defaults)
+        self._read_frame(draft.source.get("steps"), (), frame)
+        draft.context = self._context(frame)
+
+    def _read_frame(self, steps: Node | None, position: Position, frame: _Frame) -> None:
+        for index, step in enumerate(as_list(steps)):
+            if not isinstance(step, Table):
+                raise error_at(step, "a step is a mapping with `run` or `uses`; correct it")
+            added = len(self._draft.combination.steps)
+            result = self._read_step(step, (*position, index), frame, steps)
+            if "id" in step:
+                frame.results[as_text(step["id"]).lower()] = result
+            new = self._draft.combination.steps[added:]
+            for one in new:
+                one.shared_as = one.shared_as or frame.name
+            self._count += 1
+            size = sum(len(to_text(text)) for one in new for text in one.texts)
+            self._local.count_step(step, self._count, size)
+
+    def _context(self, frame: _Frame) -> Context:
+        """Once a script has run, any variable of `env` may have changed."""
+        variables = dict(frame.context.variables)
+        for name, value in self._env.items():
+            if self._draft.scripts or isinstance(value, RunTime):
+                variables[f"env.{name}"] = name
+        context = frame.context.with_scopes(steps=frame.read_step)
+        return replace(context, env=dict(self._env), variables=variables, prefers_variables=True)
+
+    def _read_step(
+        self, step: Table, position: Position, frame: _Frame, siblings: Node | None
+    ) -> _Result:
+        combination = self._draft.combination
+        context = self._context(frame)
+        when = frame.entered
+        try:
+            definition = self._composite(step, frame, context)
+            if not (definition or scripts.has_script(step)):
+                context = _without_input_variables(context)
+            context = self._with_step_env(step, context, frame)
+            when = _when(step, context, frame)
+            if when.never:
+                if not frame.actions:
+                    combination.skipped_steps[position] = step
+                return _Result()
+            place = _Place(
+                step=step,
+                position=position,
+                frame=frame,
+                context=replace(context, failed=JOB_HAS_FAILED),
+                when=when,
+                may_fail=self._may_fail(step, context),
+                variable=self._prefix(frame, str(step.get("id", ""))),
+            )
+            self._note_failure_before(place)
+            if definition:
+                return self._read_composite(place, *definition, siblings)
+            if scripts.has_script(step):
+                return self._read_script(place)
+            return self._read_action(place)
+        except UntranslatableError as error:
+            return self._give_up(step, (*position, _STEP), frame, when, str(error))
+
+    def _give_up(
+        self, step: Table, position: Position, frame: _Frame, when: When, why: str
+    ) -> _Result:
+        combination = self._draft.combination
+        if _is_ruled_out(step, _without_input_variables(self._context(frame)), frame):
+            return _Result()
         if actions.checks_nothing(step):
-            combination.omit_step(position, step, f"{actions.describe(step)} is left out: {error}")
+            combination.omit_step(position, step, f"{actions.describe(step)} is left out: {why}")
+        elif when.passed is False:
+            combination.omit_step(
+                position, step, f"this step for after a failure is left out: {why}"
+            )
         else:
-            combination.add_failing_step(step, str(error), position)
+            combination.add_failing_step(step, why, position)
+        return _Result(outcome="success")
 
+    def _composite(self, step: Table, frame: _Frame, context: Context) -> tuple[str, Table] | None:
+        """The folder and definition of the composite action that the step calls, if it does."""
+        if "uses" not in step or not is_local(as_text(step["uses"])):
+            return None
+        own_folder = self._draft.own_folder or ""
+        folder, action = self._local.action(as_text(step["uses"]), own_folder, frame.actions)
+        using = as_mapping(action.get("runs")).get("using")
+        if using is None:
+            raise error_at(action, "an action needs `runs.using`; correct it and import again")
+        return (folder, action) if as_text(using).lower() == "composite" else None
 
-def read_env(node: Node | None, context: Context) -> dict[str, TextParts]:
-    if isinstance(node, str) and node:
-        raise UntranslatableError("`env` is computed; write its variables out")
-    env = {}
-    for name, value in as_mapping(node).items():
-        validated((str(name),), scalars.variable)
-        env[str(name)] = context.interpolate(value)
-    return env
-
-
-def read_timeout(minutes: Node, context: Context) -> TextParts:
-    return validated((*context.interpolate(minutes), "m"), scalars.duration)
-
-
-def _step_env(step: Table, context: Context) -> dict[str, TextParts]:
-    """An `env` that cannot be translated matters only to a script that runs."""
-    try:
-        return read_env(step.get("env"), context)
-    except UntranslatableError:
-        if "run" in step and context.is_true(step.get("if")):
+    def _with_step_env(self, step: Table, context: Context, frame: _Frame) -> Context:
+        """An `env` that cannot be translated matters only to a step that runs."""
+        try:
+            env = scripts.read_env(step.get("env"), context)
+        except UntranslatableError:
+            if _when(step, context, frame).never:
+                return context
             raise
-        return {}
+        return replace(context, step_env={**context.step_env, **env})
+
+    def _may_fail(self, step: Table, context: Context) -> bool:
+        node = step.get("continue-on-error")
+        known = replace(context, prefers_variables=False)
+        value = node is not None and known.assuming.value(node)
+        if isinstance(value, RunTime):
+            message = "a run chose whether this step may fail; now it never may"
+            self._draft.combination.add_todo(step.at, message)
+            return False
+        return bool(run_time.truth(value)) and value != "false"
+
+    def _prefix(self, frame: _Frame, step_id: str) -> str:
+        """The same for each use of an action, so that they can share their steps."""
+        if (frame.name, step_id) not in self._prefixes:
+            name = identifier(f"steps {frame.name} {step_id}")
+            self._prefixes[frame.name, step_id] = unique_name(name, self._prefixes.values(), "_")
+        return self._prefixes[frame.name, step_id].upper()
+
+    def _note_failure_before(self, place: _Place) -> None:
+        """Keeps JOB_STATUS right for a step that runs after a failure, and may read it."""
+        if place.when.failed is False:
+            return
+        status = {"JOB_STATUS": ("failure",)}
+        position = (*place.position, _BEFORE, 0)
+        add = partial(self._add_setter, place, position, "Note the failure", status)
+        self._draft.if_read("JOB_STATUS", partial(add, When(False, True)))
+
+    def _add_setter(
+        self,
+        place: _Place,
+        position: Position,
+        name: str,
+        values: Mapping[str, TextParts],
+        when: When,
+    ) -> None:
+        self._draft.add_setter(position, name, values, when).shared_as = place.frame.name
+
+    def _read_script(self, place: _Place) -> _Result:
+        draft, position = self._draft, (*place.position, _STEP)
+        script = scripts.script_step(place.step, position, place.frame.defaults, place.context)
+        if not to_text(script.run).strip():
+            return _Result(outcome="success")
+        draft.combination.steps.append(script)
+        draft.scripts.append(position)
+        outcome = self._apply(place, [script])
+
+        folders = (*place.frame.actions[-1:], to_text(script.cwd) if is_static(script.cwd) else "")
+        texts = " ".join(map(to_text, (script.run, *script.env.values())))
+        words = self._local.scripts.words(texts, folders)
+        draft.words |= words
+        for name in ("action_path", "job", "workflow"):
+            value = place.context.known.get(f"github.{name}")
+            if f"GITHUB_{name.upper()}" in words and value:
+                script.env.setdefault(f"GITHUB_{name.upper()}", run_time.parts_of(value))
+        if "GITHUB_ENV" in words:  # it may change any variable that it names
+            self._env = {name: value for name, value in self._env.items() if name not in words}
+        if "GITHUB_PATH" in words:
+            when = When(True, place.when.failed is not False)
+            draft.add_helper((*place.position, _AFTER, 0), "Extend PATH", "path", when=when)
+        return _Result(_ScriptOutputs(draft, place, script).read, outcome, place.may_fail)
+
+    def _read_action(self, place: _Place) -> _Result:
+        draft, step = self._draft, place.step
+        known = replace(place.context, prefers_variables=False)
+        name, _, ref = as_text(step["uses"]).partition("@")
+        use = ActionUse(
+            name=name.lower(),
+            ref=ref,
+            source=step,
+            position=(*place.position, _STEP),
+            system=draft.system,
+            project=draft.project,
+            inputs={key.lower(): value for key, value in as_mapping(step.get("with")).items()},
+            interpolate=known.interpolate,
+        )
+        step_id = ""
+        if "id" in step:
+            step_id = re.sub(r"[^\w-]", "_", f"{place.frame.name}-{step['id']}".strip("-"))
+            step_id = unique_name(re.sub(r"^(?![A-Za-z_])", "_", step_id), self._provider_ids)
+            self._provider_ids.add(step_id.lower())
+        action = Action(
+            use=use,
+            context=known,
+            when=place.when,
+            allow_failure=place.may_fail or place.frame.may_fail,
+            step_id=step_id,
+            shared_as=place.frame.name,
+        )
+        added = len(draft.combination.steps)
+        read = actions.translate(action, place.variable, draft)
+        draft.actions.append(action)
+        if action.kind == "foreign":
+            if place.fails:
+                message = f"nothing notices if {actions.describe(step)} fails inside this action"
+                draft.if_read(place.fails[0], partial(draft.combination.add_todo, step.at, message))
+            return _Result(lambda key: read(f"outputs.{key}"), read("outcome"), place.may_fail)
+        steps = [one for one in draft.combination.steps[added:] if one.shell]
+        return _Result(read, self._apply(place, steps), place.may_fail)
+
+    def _apply(self, place: _Place, steps: list[Step]) -> Value:
+        """Gives the steps the keys that any step can have. Returns their outcome."""
+        if not steps:
+            return run_time.if_else(place.when.condition, "success", "skipped")
+        outcome = f"{place.variable}_OUTCOME"
+        for step in steps:
+            place.when.apply(step)
+            step.allow_failure = place.may_fail or place.frame.may_fail
+            step.env = scripts.env_texts(place.context.step_env) | step.env
+            for status in place.fails:
+                self._draft.if_read(status, partial(_record, step, status, f'"${status}"'))
+            if "id" in place.step:
+                self._draft.if_read(outcome, partial(_record, step, outcome, "success"))
+        if "id" in place.step and self._uses[place.frame.name] > 1:
+            position, reset = (*place.position, _BEFORE, 1), {outcome: ("",)}
+            add = partial(self._add_setter, place, position, "Forget an outcome", reset, ALWAYS)
+            self._draft.if_read(outcome, add)
+        return _outcome_in(outcome)
+
+    def _read_composite(
+        self, place: _Place, folder: str, action: Table, siblings: Node | None
+    ) -> _Result:
+        draft, outer, when = self._draft, place.frame, place.when
+        name = slug(posixpath.basename(folder)).strip(".") or "action"
+        self._uses[name] += 1
+        status = identifier(f"action {name} {self._uses[name] if self._uses[name] > 1 else ''}")
+        status = status.upper()
+        position, started = (*place.position, _BEFORE, 2), {status: ("success",)}
+        draft.if_read(
+            status, partial(self._add_setter, place, position, f"Start {name}", started, when)
+        )
+        has_started = run_time.variable(Variable(status))
+        # The action's steps could change what its condition reads, so that is tested only once.
+        is_constant = when.passed is True or when.passed == outer.entered.passed
+        passed = when.passed if is_constant else has_started
+        step_id = re.escape(str(place.step.get("id", "\0")))
+        is_watched = re.search(rf"(?i)steps\.{step_id}\.(outcome|conclusion)", str(siblings))
+        frame = _Frame(
+            context=self._action_context(place, folder, name, action),
+            entered=When(passed, has_started),
+            actions=(*outer.actions, folder),
+            name=name,
+        )
+        if when.failed is not False or place.may_fail or outer.status or is_watched:
+            if not (is_constant and when.failed == when.passed):
+                passed = has_started
+            frame = replace(
+                frame,
+                entered=When(passed, passed),
+                status=status,
+                fails=(status, *place.fails),
+                may_fail=place.may_fail or outer.may_fail,
+            )
+        self._read_frame(as_mapping(action["runs"]).get("steps"), (*place.position, _STEP), frame)
+        outputs = partial(self._composite_output, place, action, self._context(frame), has_started)
+        return _Result(cache(outputs), _outcome_in(status), place.may_fail)
+
+    def _action_context(self, place: _Place, folder: str, name: str, action: Table) -> Context:
+        """An input that differs between uses is a variable too, so that they share their steps."""
+        given = {key.lower(): node for key, node in as_mapping(place.step.get("with")).items()}
+        for key, declared in as_mapping(action.get("inputs")).items():
+            given.setdefault(key.lower(), as_mapping(declared).get("default") or _blank(declared))
+        own = posixpath.normpath(posixpath.join(self._draft.own_folder or "", folder))
+        workspace = run_time.variable(Variable("GITHUB_WORKSPACE"), "github.workspace")
+        path = run_time.joined([workspace, run_time.Pasted.of((f"/{own}".removesuffix("/."),))])
+        outer = place.context.with_known({"github.action_path": path})
+        known: dict[str, Value] = {}
+        errors: dict[str, UntranslatableError] = {}
+        variables = {}
+        for key, node in given.items():
+            try:
+                known[key] = replace(outer, prefers_variables=False).text(node)
+                live = outer.text(node)
+            except UntranslatableError as error:
+                errors[key] = error  # it matters only if a step reads it
+                continue
+            may_change = isinstance(live, RunTime) and re.search(r"\benv\.", live.source)
+            if may_change or key in self._local.varying.get(folder, ()):
+                variable = variables[f"inputs.{key}"] = identifier(f"inputs {name} {key}").upper()
+                values = {variable: run_time.parts_of(live)}
+                position = (*place.position, _BEFORE, 3, len(variables))
+                title = f"Give {name} its {key}"
+                when = When(True, place.when.failed is not False)
+                add = partial(self._add_setter, place, position, title, values, when)
+                self._draft.if_read(variable, add)
+        texts = {key: run_time.source_of(value) for key, value in known.items()}
+        self._local.note_use(folder, (self._draft.id, place.position), texts)
+
+        def read_input(keys: list[str], pipeline: Pipeline | None) -> Value:
+            if len(keys) != 1:
+                raise UntranslatableError("an action's inputs can only be read one by one")
+            if keys[0] in errors:
+                raise errors[keys[0]]
+            return known.get(keys[0], "")
+
+        return replace(outer.with_scopes(inputs=read_input), variables=variables)
+
+    def _composite_output(
+        self, place: _Place, action: Table, context: Context, has_started: RunTime, name: str
+    ) -> Value:
+        declared = {key.lower(): node for key, node in as_mapping(action.get("outputs")).items()}
+        node = as_mapping(declared.get(name)).get("value")
+        if node is None:
+            return ""
+        value = _without_input_variables(context).text(node)
+        always_runs = place.when.passed == place.frame.entered.passed or place.when.passed is True
+        if always_runs and not isinstance(value, RunTime):
+            return value
+        if isinstance(value, RunTime) and "env." not in value.source and always_runs:
+            return value  # it comes from one of GitHub's own steps, or from the event
+        # A later use of the action sets the same variables, so this one's value is copied.
+        variable = f"{place.variable}_{identifier(name).upper()}"
+        if not always_runs:
+            value = run_time.if_else(has_started, value, "")
+        position = (*place.position, _AFTER, list(declared).index(name))
+        values = {variable: run_time.parts_of(value)}
+        add = partial(self._add_setter, place, position, f"Read {name}", values, ALWAYS)
+        self._draft.if_read(variable, add)
+        return run_time.variable(Variable(variable))
 
 
-def _runs_after_failure(step: Table, context: Context) -> bool:
+class _ScriptOutputs:
+    """Gives a script a $GITHUB_OUTPUT of its own and a step that reads it, if that is needed."""
+
+    def __init__(self, draft: Draft, place: _Place, script: Step) -> None:
+        self._draft, self._place, self._script = draft, place, script
+        self._variables: dict[str, str] = {}
+        self._reader: Step | None = None
+
+    def read(self, name: str) -> Value:
+        if name not in self._variables:
+            preferred = identifier(f"{self._place.variable} {name}")
+            taken = [f"{self._place.variable}_outcome", *self._variables.values()]
+            variable = unique_name(preferred, list(map(str.lower, taken)), "_").upper()
+            self._variables[name] = variable
+            self._draft.if_read(variable, partial(self._add, variable, name))
+        return run_time.variable(Variable(self._variables[name]))
+
+    def _add(self, variable: str, name: str) -> None:
+        place = self._place
+        if not self._reader:
+            self._script.env["GITHUB_OUTPUT"] = (Variable("GHA"), f".{place.variable}")
+            position, title = (
+                (*place.position, _AFTER, 1),
+                f"Read the outputs of {place.step['id']}",
+            )
+            command = f"outputs {place.variable}"
+            self._reader = self._draft.add_helper(position, title, command, when=ALWAYS)
+            self._reader.shared_as = place.frame.name
+        self._reader.run += (f" {variable}=", *run_time.word((name,)))
+
+
+def _when(step: Table, context: Context, frame: _Frame) -> When:
+    def own(failed: Condition) -> Condition:
+        known = {} if frame.status else {"job.status": "failure" if failed else "success"}
+        return replace(context.with_known(known), failed=failed).condition(step.get("if"))
+
+    if not frame.status:
+        passed = run_time.all_of(frame.entered.passed, own(False))
+        return When(passed, run_time.all_of(frame.entered.failed, own(True)))
+    status = run_time.variable(Variable(frame.status), kind="word")
+    runs = run_time.all_of(frame.entered.passed, own(run_time.equals(status, "failure")))
+    return When(runs, runs)
+
+
+def _is_ruled_out(step: Table, context: Context, frame: _Frame) -> bool:
     try:
-        return replace(context, failed=True).is_true(step.get("if"))
+        return _when(step, context, frame).never
     except UntranslatableError:
-        return True
+        return False
 
 
-def _script_steps(
-    step: Table,
-    position: Position,
-    defaults: Mapping[str, Node],
-    env: dict[str, TextParts],
-    context: Context,
-) -> list[Step]:
-    """The step for a `run`, followed by one that updates PATH if the script adds to it."""
-    for key in step:
-        if key not in _STEP_KEYS:
-            raise UntranslatableError(f"a step's `{key}` has no counterpart")
-    if "run" not in step:
-        raise UntranslatableError("this step has neither `run` nor `uses`")
-    keys = {**defaults, **step}
-    shell = _shell(keys.get("shell"), context)
-    run = shells.with_expandable_variables(context.interpolate(step["run"]), shell)
-    if not to_text(run).strip():
-        return []
-    if "continue-on-error" in step and truthy(context.data(step["continue-on-error"])):
-        if not shells.is_posix(shell):
-            raise UntranslatableError("`continue-on-error` needs a POSIX shell")
-        run = ("trap 'exit 0' EXIT  # continue-on-error\n", *run)
-
-    script = Step(position=position, run=run, env=env, shell=shell, source=step)
-    if "name" in step:
-        script.name = _name(step["name"], context)
-    if "working-directory" in keys:
-        script.cwd = context.interpolate(keys["working-directory"])
-    if "timeout-minutes" in step:
-        script.timeout = read_timeout(step["timeout-minutes"], context)
-    script.always = _runs_after_failure(step, context)
-    if "GITHUB_PATH" not in to_text(run):
-        return [script]
-    extend_path = Step(
-        position=(*position, 1), name=("Extend PATH",), run=(_EXTEND_PATH,), shell=shells.BASH
-    )
-    return [script, extend_path]
+def _without_input_variables(context: Context) -> Context:
+    env = {path: name for path, name in context.variables.items() if path.startswith("env.")}
+    return replace(context, variables=env)
 
 
-def _name(node: Node, context: Context) -> TextParts:
-    """A name is only shown, so one that cannot be evaluated is kept as it was written."""
-    try:
-        name = context.interpolate(node)
-        if is_static(name):
-            return name
-    except UntranslatableError:
-        pass
-    return (as_text(node),)
+def _record(step: Step, variable: str, if_passed: str) -> None:
+    """Says `failure` first, since a step that runs out of time can say nothing afterwards."""
+    step.before += (f"{HELPER} set {variable} failure\n",)
+    step.after += (f"{HELPER} set {variable} {if_passed}\n",)
 
 
-def _shell(node: Node | None, context: Context) -> str:
-    name = to_text(context.interpolate(node)).strip() if node else ""
-    if not name and context.known.get("runner.os") == "Windows":
-        name = "pwsh"
-    if not name:
-        return shells.BASH  # unlike `shell: bash`, GitHub's default has no pipefail
-    if name in _SHELLS:
-        return _SHELLS[name]
-    # A custom shell has {0} for the script's path. We can only pass that as the last argument.
-    if not name.endswith(" {0}") or name.startswith("cmd"):
-        raise UntranslatableError(f"the shell {name!r} has no counterpart; use bash or pwsh")
-    return to_text(validated((name.removesuffix(" {0}"),), scalars.command))
+def _outcome_in(variable: str) -> Value:
+    value = run_time.variable(Variable(variable), kind="word")
+    outcome = run_time.if_else(value, value, "skipped")
+    assert isinstance(outcome, RunTime)
+    return replace(outcome, kind="word")
+
+
+def _blank(beside: Node) -> Node:
+    return Text.of("", beside.at)

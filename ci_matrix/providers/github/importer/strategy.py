@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ci_matrix.adopt.model import UntranslatableError
 from ci_matrix.adopt.nodes import as_mapping, error_at
@@ -18,8 +18,10 @@ from ci_matrix.adopt.values import (
 )
 from ci_matrix.errors import suggest
 from ci_matrix.matrix.reading.document import Node, Table, Text
-from ci_matrix.providers.github.importer.context import Context
+from ci_matrix.providers.github.importer.context import Context, Deferred
 from ci_matrix.providers.github.importer.functions import equal, look_up
+
+UNKNOWN_ROWS = "rows"  # the key of a row that stands for those which only a run knows
 
 
 @dataclass(kw_only=True)
@@ -32,11 +34,11 @@ class Strategy:
     untranslatable: str = ""  # if set, why these are not the rows that GitHub would run
 
 
-def read_strategy(node: Node | None) -> Strategy:
+def read_strategy(node: Node | None, context: Context) -> Strategy:
     if isinstance(node, Text) and "${{" in node:
         return Strategy(untranslatable="the strategy is computed; write its matrix out")
     keys = as_mapping(node)
-    strategy = _read_matrix(keys["matrix"]) if "matrix" in keys else Strategy()
+    strategy = _read_matrix(keys["matrix"], context) if "matrix" in keys else Strategy()
     for key, value in keys.items():
         # Here a failed job never cancels the others, which is what `fail-fast: false` asks for.
         if key != "matrix" and (key, value) != ("fail-fast", "false"):
@@ -44,8 +46,10 @@ def read_strategy(node: Node | None) -> Strategy:
     return strategy
 
 
-def _read_matrix(node: Node) -> Strategy:
-    matrix, untranslatable = _evaluate(node)
+def _read_matrix(node: Node, context: Context) -> Strategy:
+    matrix, untranslatable = _evaluate(node, context)
+    unknown_rows = _take_deferred(matrix, "include")
+    is_excluded_later = _take_deferred(matrix, "exclude")
     include = _entries(matrix.pop("include", None), node)
     exclude = _entries(matrix.pop("exclude", None), node)
     axes = {key: _axis_values(key, values, node) for key, values in matrix.items()}
@@ -63,32 +67,51 @@ def _read_matrix(node: Node) -> Strategy:
     todos = list(_trailing_zero_todos([*axes.values(), *include]))
     if len(distinct) < len(rows):
         todos.append("some combinations were there twice, and now run once")
+    deferred = {key for key, values in axes.items() if any(isinstance(v, Deferred) for v in values)}
+    is_excluded_later = is_excluded_later or any(
+        key in deferred or isinstance(value, Deferred)
+        for entry in exclude
+        for key, value in entry.items()
+    )
+    if is_excluded_later:
+        todos.append("a run chose what to exclude; now those combinations always run")
+    if unknown_rows and not untranslatable:
+        distinct.append({UNKNOWN_ROWS: "computed"})
     return Strategy(axes=axes, rows=distinct or [{}], todos=todos, untranslatable=untranslatable)
 
 
-def _evaluate(node: Node) -> tuple[Row, str]:
+def _take_deferred(matrix: Row, key: str) -> bool:
+    """Removes the entries that only a run knows. Returns whether there were any."""
+    entries = matrix.get(key)
+    if not isinstance(entries, list):
+        entries = [] if entries is None else [entries]
+    known: Values = [entry for entry in entries if not isinstance(entry, Deferred)]
+    matrix[key] = known
+    return len(known) < len(entries)
+
+
+def _evaluate(node: Node, context: Context) -> tuple[Row, str]:
     """The keys of the matrix that are known before a run, and a message if any are not."""
+    context = replace(context, stand_in=lambda text, value: Deferred.of(text))
     matrix: Row = {}
-    error = None
-    if isinstance(node, Table):
-        for key, part in node.items():
-            try:
-                matrix[str(key)] = Context().data(part)
-            except UntranslatableError as caught:
-                error = caught
-    else:
+    why = ""
+    for key, part in node.items() if isinstance(node, Table) else [("", node)]:
         try:
-            value = Context().data(node)
-        except UntranslatableError as caught:
-            error = caught
+            value = context.data(part)
+        except UntranslatableError as error:
+            why = str(error)
+            continue
+        if isinstance(value, Deferred) and key not in ("include", "exclude"):
+            why = f"only a run knows {value.node[:80]}"
+        elif key not in ("include", "exclude") and not value and "${{" in str(part):
+            why = f"{str(part)[:80]} is empty"
+        elif key:
+            matrix[str(key)] = value
+        elif isinstance(value, dict):
+            matrix = dict(value)
         else:
-            if isinstance(value, dict):
-                matrix = value
-            else:
-                as_mapping(node)  # reports the wrong type, unless the node is blank
-    if error:
-        return matrix, f"the matrix is computed at run time ({error}); write its values out"
-    return matrix, ""
+            as_mapping(node)  # reports the wrong type, unless the node is blank
+    return matrix, why and f"the matrix is computed at run time ({why}); write its values out"
 
 
 def _entries(value: Data, node: Node) -> list[Row]:
@@ -133,7 +156,7 @@ def _expand(
         for row in matches:
             row |= {key: value for key, value in entry.items() if key not in axes}
         if not matches:
-            added.append(entry)
+            added.append(dict(entry))
     return rows + added
 
 

@@ -7,9 +7,10 @@ from ci_matrix.adopt.values import Number
 from ci_matrix.errors import Location
 from ci_matrix.matrix.reading.document import Text
 from ci_matrix.providers.github.importer.context import Context
+from ci_matrix.providers.github.importer.run_time import RunTime
 
 ROW = {"os": "Ubuntu-22", "n": Number.of("3.10"), "on": True, "list": ["a", "b"], "map": {"k": "v"}}
-CONTEXT = Context(known={"matrix": ROW}, env={"MODE": ("fast",)})
+CONTEXT = Context(known={"matrix": ROW}, env={"MODE": "fast"})
 
 
 def node(source):
@@ -49,7 +50,7 @@ def test_expressions_follow_githubs_rules(expression, expected):
 @pytest.mark.parametrize(
     "expression",
     [
-        *("github.actor", "hashFiles('x')", "matrix.list", "matrix.*", "env.LATER == 'x'"),
+        *("job.container.id", "toJSON(secrets)", "matrix.list", "matrix.*", "env[github.sha]"),
         *("", "1 +", "(1", "'open", "f(1,)", "format('{1}', 0)", "fromJSON('NaN')"),
         "(" * 150 + "1" + ")" * 150,
         "1" + " || 1" * 5000,
@@ -63,14 +64,15 @@ def test_what_is_unknown_or_malformed_is_never_guessed(expression):
 
 
 def test_a_known_side_decides_a_condition():
-    assert not CONTEXT.is_true(node("github.actor == 'x' && !matrix.on"))
-    assert CONTEXT.is_true(node("${{ github.actor == 'x' || matrix.on }}"))
-    with pytest.raises(UntranslatableError):
-        CONTEXT.is_true(node("github.actor == 'x' && matrix.on"))
+    assert CONTEXT.condition(node("job.container.id == 'x' && !matrix.on")) is False
+    assert CONTEXT.condition(node("${{ github.actor == 'x' || matrix.on }}")) is True
+    left = CONTEXT.condition(node("github.event_name == 'Push' && matrix.on"))
+    assert to_text(left.test) == '[ "${GITHUB_EVENT_NAME}" = push ]'
 
 
 ATOMS = "matrix matrix.list matrix.map matrix.n env env.MODE secrets.A secrets github.sha null true"
 ATOMS += " 0 -1 1e999 0xff '' 'a' '{0}{0}' '[1]' '1e999' '{\"a\":[null]}' always()"
+ATOMS += " env.LATER github.event.a github.event.pull_request vars.V"
 FUNCTIONS = "contains startsWith endsWith format join toJSON fromJSON success hashFiles"
 EXPRESSIONS = st.recursive(
     st.sampled_from(ATOMS.split()),
@@ -96,6 +98,6 @@ def test_any_expression_gives_text_or_a_reason(expression, position, noise):
     source = node(f"${{{{ {expression[:position]}{noise}{expression[position:]} }}}}")
     try:
         assert isinstance(to_text(CONTEXT.interpolate(source)), str)
-        assert CONTEXT.is_true(source) in (True, False)
+        assert isinstance(CONTEXT.condition(source), bool | RunTime)
     except UntranslatableError as error:
         assert str(error)

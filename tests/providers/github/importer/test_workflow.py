@@ -42,7 +42,7 @@ def test_settings_are_carried_over(project, imported):
     plan = project.plan()
     old, new = plan.jobs["12-test"], plan.jobs["sid-test"]
     assert (old.image, old.timeout, old.secrets) == ("debian:12", 300, ("TOKEN",))
-    assert (old.env, old.artifacts) == ({"LEVEL": "job", "KEPT": "ON"}, ("out", "logs/*.txt"))
+    assert (old.env, old.keep) == ({"LEVEL": "job", "KEPT": "ON"}, ("out", "logs/*.txt"))
     assert (old.docker.shm, old.docker.cap_add) == (2**31, ("SYS_PTRACE",))
     assert (old.checkout.depth, old.checkout.submodules) == (0, True)
     assert (old.unstable, new.unstable) == (False, True)
@@ -110,22 +110,22 @@ def test_scripts_see_what_they_saw_on_github(project, imported):
 @pytest.mark.parametrize(
     ("job", "said"),
     [
-        ("steps: [{run: 'true'}, {uses: some/tests@v1}]", "some/tests@v1"),
+        ("steps: [{run: 'true'}, {uses: some/tests@v1}, {run: 'true'}]", "some/tests@v1"),
         ("steps: [{uses: ./.github/actions/setup}, {run: 'true'}]", "./.github/actions/setup"),
         ("steps: [{uses: actions/checkout@v4}]", "no step of this job is left"),
         ("steps: [{uses: actions/cache@v4}]", "no step of this job is left"),
         ("steps: [{run: 'true', if: 'false'}]", "no step of this job is left"),
-        ("steps: [{run: 'echo ${{ steps.a.outputs.b }}'}]", "steps.a.outputs.b"),
-        ("steps: [{run: 'true', if: github.actor == 'me'}]", "github.actor"),
-        ("steps: [{run: 'echo $GITHUB_EVENT_NAME'}]", "GITHUB_EVENT_NAME"),
+        ("steps: [{run: 'echo ${{ job.container.id }}'}]", "job.container.id"),
+        ("steps: [{run: 'true', if: job.container.id}]", "job.container.id"),
+        ("steps: [{run: 'echo ::set-output name=a::b | cat # c'}]", "set-output"),
         (
-            "steps: [{uses: actions/setup-python@v5, with: {python-version: 3.14t}}, {run: ':'}]",
-            "setup-python",
+            "steps: [{id: a, uses: a/find@v1}, {run: 'true', if: steps.a.outputs.found}]",
+            "reads the outputs of the action a/find@v1",
         ),
         ("steps: [{run: 'true', shell: cmd}]", "'cmd'"),
-        ("if: github.actor == 'me'\nsteps: [{run: 'true'}]", "github.actor"),
-        ("environment: production\nsteps: [{run: 'true'}]", "environment"),
-        ("services: {db: {image: postgres}}\nsteps: [{run: 'true'}]", "service"),
+        ("if: job.container.id\nsteps: [{run: 'true'}]", "job.container.id"),
+        ("services: {db: {image: a, volumes: ['b:/c']}}\nsteps: [{run: 'true'}]", "volumes"),
+        ("uses: other/project/.github/workflows/a.yml@v1", "other/project"),
         ("container: not an image\nsteps: [{run: 'true'}]", "not an image"),
         ("env: {a-b: c}\nsteps: [{run: 'true'}]", "a-b"),
         ("uses: ./.github/workflows/other.yml", "other.yml"),
@@ -152,27 +152,26 @@ def test_what_could_hide_a_failure_is_listed_marked_and_fails(project, imported,
 
 def test_what_checks_nothing_is_marked_and_lets_the_job_pass(project, imported):
     job = """
-        outputs: {a: b}
+        snapshot: image
         if: >-
           github.repository == 'me/it' &&
           !contains(toJSON(github.event.commits.*.message), '[skip ci]')
         steps:
-          - {uses: actions/cache@v4, id: cache}
-          - {run: echo built, if: steps.cache.outputs.cache-hit != 'true'}
+          - {run: echo built}
           - {run: make retired, if: matrix.os == 'gone'}
-          - {run: cat log, if: failure()}
-          - {uses: codecov/codecov-action@v4, if: github.actor == 'me'}
+          - {run: cat log, if: failure(), shell: cmd}
+          - {uses: codecov/codecov-action@v4, if: job.container.id}
         """
     result = imported(workflow(job, top="on: [push, release]"))
-    for word in ("`outputs`", "actions/cache@v4", "after a failure", "codecov", "`release`"):
+    for word in ("`snapshot`", "in forks", "after a failure", "codecov", "`release`"):
         assert word in result.err
-    assert project.read("configs/matrix.yaml").count("TODO (line") == 7
+    assert project.read("configs/matrix.yaml").count("TODO (line") == 6
     assert "make retired" in project.read("configs/matrix.yaml")
     status, log = results(project)["test"]
     assert status == "passed" and "built" in log.splitlines()
 
 
-def test_python_comes_from_an_image_where_there_is_one(project, imported):
+def test_python_is_installed_on_linux_and_left_to_github_elsewhere(project, imported):
     imported("""
         on: push
         jobs:
@@ -180,14 +179,16 @@ def test_python_comes_from_an_image_where_there_is_one(project, imported):
             runs-on: ${{ matrix.os }}-latest
             strategy: {matrix: {os: [ubuntu, windows], py: ["3.10", pypy-3.9]}}
             steps:
-              - {uses: actions/setup-python@v5, with: {python-version: "${{ matrix.py }}"}}
+              - {uses: actions/setup-python@v4, with: {python-version: "${{ matrix.py }}"}}
               - run: tox
         """)
     jobs = project.plan().jobs
-    assert jobs["ubuntu-3.10-test"].image == "python:3.10"
-    assert jobs["ubuntu-pypy-3.9-test"].image == "pypy:3.9"
+    assert "pypy-3.9" in jobs["ubuntu-pypy-3.9-test"].steps[0].run
+    assert not jobs["ubuntu-3.10-test"].provider_steps("github")
     windows = jobs["windows-3.10-test"]
-    assert windows.shell.startswith("pwsh") and windows.steps[0].name == "Not translated"
+    assert windows.shell.startswith("pwsh") and [step.run for step in windows.steps] == ["tox"]
+    (setup,) = windows.provider_steps("github")
+    assert setup == {"uses": "actions/setup-python@v5", "with": {"python-version": "3.10"}}
 
 
 @pytest.mark.parametrize(

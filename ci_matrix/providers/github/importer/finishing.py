@@ -1,0 +1,76 @@
+"""Settles what depends on later steps or on other jobs, once all of them are read."""
+
+import re
+
+from ci_matrix.adopt import caches, shells, tools
+from ci_matrix.adopt.model import (
+    FIRST_POSITION,
+    LAST_POSITION,
+    ImportedConfig,
+    Step,
+    to_text,
+)
+from ci_matrix.matrix.reading.document import Text
+from ci_matrix.providers.github.importer import artifacts, provider_steps, variables
+from ci_matrix.providers.github.importer.draft import Draft, Link
+
+_HELPER_SCRIPT = "github.sh"
+
+
+def finish(drafts: dict[Link, Draft], config: ImportedConfig) -> None:
+    """Each draft must come after those that it needs."""
+    artifacts.translate(drafts)
+    for draft in drafts.values():
+        provider_steps.place(draft)
+    caches.resolve(config)
+    read_by_later_jobs: set[str] = set()
+    for draft in reversed(drafts.values()):
+        _finish_job(draft, read_by_later_jobs)
+    _drop_filter_jobs(drafts, config)
+    if any("paths" in draft.combination.settings for draft in drafts.values()):
+        for pipeline in config.pipelines.values():
+            if pipeline["on"] == "push":  # the changes of a cancelled push would go untested
+                pipeline.pop("cancel", None)
+
+
+def _finish_job(draft: Draft, read_by_later_jobs: set[str]) -> None:
+    """Adds what sets the variables that the job, or a later one, reads."""
+    combination = draft.combination
+    read = draft.settle(read_by_later_jobs)
+    read_by_later_jobs.update(one.name for one in read if one.name.startswith("NEEDS_"))
+    has_work = draft.scripts or combination.provider_steps or "exports" in combination.settings
+    if not has_work and not any(step.fails_job for step in combination.steps):
+        message = "no step of this job is left; write one"
+        combination.add_failing_step(Text.of("", draft.source.at), message, LAST_POSITION)
+
+    texts = [text for step in combination.steps if not step.todo for text in step.texts]
+    names = draft.words | set(re.findall(r"\w+", " ".join(map(to_text, texts))))
+    names.update(variable.name for variable in read)
+    uses_helper = any("$GHA" in to_text(one.definition) for one in read)
+    if variables.pass_to_job(names, read, combination) or uses_helper:
+        events = {draft.config.pipelines[name]["on"] for name in combination.pipelines}
+        event = "" if "push" in events or not events else f" {min(map(str, events))}"
+        run = f"{tools.script_call(_HELPER_SCRIPT, draft.project, draft.config)} start{event}"
+        combination.steps.append(Step(position=(*FIRST_POSITION, 0), run=(run,), shell=shells.BASH))
+    shells.adapt_scripts(combination, {})
+
+
+def _drop_filter_jobs(drafts: dict[Link, Draft], config: ImportedConfig) -> None:
+    """A job that only said which paths changed has nothing to do, once others have `paths`."""
+    needed = {link for one in config.combinations() for link in (*one.needs, *one.after)}
+    for link, draft in drafts.items():
+        combination = draft.combination
+        has_work = draft.scripts or combination.provider_steps or "exports" in combination.settings
+        failures = [step for step in combination.steps if step.fails_job]
+        is_alone = len(config.jobs[draft.id].combinations) == 1
+        if not (draft.filters and is_alone and link in needed) or has_work:
+            continue
+        if any(step.position != LAST_POSITION for step in failures):
+            continue
+        del config.jobs[draft.id]
+        config.notes.append(f"the job {draft.id} became the `paths` of the jobs that needed it")
+        for other in config.combinations():
+            for links in (other.needs, other.after):
+                if link in links:
+                    links.remove(link)
+                    links += [one for one in combination.needs if one not in links]
