@@ -63,3 +63,8 @@ def _printable_character(character: str) -> str:
     if character.isspace():
         return " "
     return _REPLACEMENT
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes else f"{seconds:.1f}s"

@@ -29,7 +29,7 @@ from ci_matrix.records.log import Observer
 from ci_matrix.records.run import JobRecord, RunRecord, Status
 from ci_matrix.report.causes import load_rules
 from ci_matrix.runner.cleaning import bisect_folder, bisect_project
-from ci_matrix.runner.context import RunRequest, Settings
+from ci_matrix.runner.context import Borrowing, RunRequest, Settings
 from ci_matrix.runner.environment import local_origin
 from ci_matrix.runner.run import run_jobs
 from ci_matrix.runner.selected_jobs import SelectedJobs, select_jobs
@@ -76,6 +76,7 @@ class Progress(Struct, kw_only=True):
     question: Question
     recorded_pass: RecordedPass | None = None
     symptom: Symptom | None = None  # of the bad commit
+    failing_job: str = ""  # the one with that symptom, which may be a need
     trials: list[Trial] = []
 
     @property
@@ -145,12 +146,16 @@ class Bisection:
         plan, selected = self._jobs_at(tree, stop)
         pipeline = self._plan.pipelines.get(question.pipeline)
         origin = local_origin(self._plan, Situation(pipeline=pipeline, branch=question.branch), {})
+        root = self._plan.root.absolute()
+        machines = replace(self._machines, host_project=root)
+        # If the failure is in a need, that need is what is being tested.
+        borrowing = Borrowing(root, excluded=frozenset([self.progress.failing_job]))
         request = RunRequest(
             plan=plan,
             source_tree=lambda: tree,
             origin=replace(origin, sha=commit, tag=""),
             # A repeat must really run, since it looks for a result that differs.
-            settings=Settings(machines=self._machines, cached=question.repeat == 1),
+            settings=Settings(machines=machines, cached=question.repeat == 1, borrowing=borrowing),
             observer=observer,
             stop=stop,
         )
@@ -216,7 +221,8 @@ class Bisection:
             if progress.symptom is None:
                 raise MachineError(f"{first.name} cannot run on this machine: {first.reason}")
             return self._trial(run, first, Result.SKIPPED, first.reason)
-        progress.symptom = progress.symptom or broken[0][1]
+        if progress.symptom is None:
+            progress.failing_job, progress.symptom = broken[0][0].name, broken[0][1]
         for other, symptom in broken:
             if progress.symptom.is_seen_in(symptom):
                 return self._trial(run, other, Result.FAILED, symptom.text)

@@ -20,14 +20,16 @@ VISIBLE_DEVICES = {Gpu.CUDA: "CUDA_VISIBLE_DEVICES", Gpu.ROCM: "HIP_VISIBLE_DEVI
 
 # Shell scripts, so that they can run on the host or in a container on a remote engine.
 LIST_SCRIPTS = {
-    Gpu.CUDA: "nvidia-smi --query-gpu=index,uuid --format=csv,noheader",
-    # 0x1002 is AMD's PCI vendor id. Each line has a render node and the groups that may use it.
+    Gpu.CUDA: "nvidia-smi --query-gpu=index,uuid,name,driver_version --format=csv,noheader",
+    # 0x1002 is AMD's PCI vendor id. Each line has a render node, the groups that may use it, and
+    # after a comma its model and the kernel, which holds its driver.
     Gpu.ROCM: f"""
         test -c {KFD} || exit
         for node in /dev/dri/renderD*; do
           vendor=$(cat "/sys/class/drm/${{node##*/}}/device/vendor" 2>/dev/null)
+          model=$(cat "/sys/class/drm/${{node##*/}}/device/device" 2>/dev/null)
           test -c "$node" && test "${{vendor:-0x1002}}" = 0x1002 &&
-            echo "$node" $(stat -c %g {KFD} "$node")
+            echo "$node" $(stat -c %g {KFD} "$node") ${{model:+, $model $(uname -r)}}
         done""",
 }
 
@@ -50,6 +52,7 @@ class Device(Struct, frozen=True):
     id: str  # NVIDIA's UUID, or AMD's render node
     route: Route
     groups: tuple[str, ...] = ()
+    model: str = ""  # with the version of its driver; "" if that is not known
 
 
 class GpuPool:
@@ -112,12 +115,12 @@ class GpuPool:
 def parse_devices(output: str, route: Route) -> list[Device]:
     """The devices that one of the LIST_SCRIPTS printed."""
     if route is not Route.NODES:
-        found = re.findall(r"^(\d+), *(GPU-\S+)", output, re.MULTILINE)
-        return [Device(index, uuid, route) for index, uuid in found]
-    nodes = re.findall(r"^(/dev/dri/renderD\d+)([ \d]*)$", output, re.MULTILINE)
+        found = re.findall(r"^(\d+), *(GPU-[^\s,]+),? *(.*)", output, re.MULTILINE)
+        return [Device(index, uuid, route, model=model.strip()) for index, uuid, model in found]
+    nodes = re.findall(r"^(/dev/dri/renderD\d+)([ \d]*)(?:, (.*))?$", output, re.MULTILINE)
     return [
-        Device(str(index), node, route, tuple(groups.split()))
-        for index, (node, groups) in enumerate(nodes)
+        Device(str(index), node, route, tuple(groups.split()), model)
+        for index, (node, groups, model) in enumerate(nodes)
     ]
 
 

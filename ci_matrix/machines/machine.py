@@ -105,8 +105,8 @@ class Machine(Protocol):
     def prepare_image(self, job: Job, log: JobLog) -> str | None:
         """Pull or build the job's image, and return its id; None if there is no container."""
 
-    def prepare_service_images(self, job: Job, log: JobLog) -> dict[str, str]:
-        """The same for each of the job's services, by its key."""
+    def image_digests(self, job: Job, log: JobLog) -> dict[str, str]:
+        """Get its services' images too. The digests hold on any engine; its own is under ""."""
 
     def open_sandbox(self, job: Job, inputs: SandboxInputs, log: JobLog) -> Sandbox:
         """A sandbox that is ready for the first step. The caller closes it."""

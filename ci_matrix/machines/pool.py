@@ -19,6 +19,7 @@ class MachineOptions(Struct, frozen=True, kw_only=True):
     build: BuildOptions = BuildOptions()
     registry: RegistryAccess | None = None
     in_ci: bool = False  # a provider chose this machine for one job, and discards it afterwards
+    host_project: Path | None = None  # jobs with no container run where this project's do
 
     def uses_container(self, job: Job) -> bool:
         return job.image is not None and not self.host
@@ -31,7 +32,8 @@ class MachinePool:
         self, root: Path, run_id: str, jobs: Iterable[Job], options: MachineOptions, stop: Stop
     ) -> None:
         self._options = options
-        self._by_containers: dict[bool, Machine] = {False: HostMachine(root, options.in_ci, stop)}
+        host = HostMachine(options.host_project or root, options.in_ci, stop)
+        self._by_containers: dict[bool, Machine] = {False: host}
         if any(map(options.uses_container, jobs)):
             # In a thread, so that Ctrl-C does not wait for an engine that is slow to answer.
             connecting = background(lambda: _docker_machine(root, run_id, options, stop))

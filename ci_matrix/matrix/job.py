@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -11,6 +12,12 @@ from ci_matrix.errors import Location
 
 DEFAULT_SHELL = "bash -eo pipefail"
 UNTRANSLATED = "Not translated"  # the step with which `import` fails what it could not carry over
+
+# These differ between runs of the same content, so a job with `inputs` gets them only on request.
+RUN_VARIABLES = tuple(
+    f"CI_MATRIX_{name}"
+    for name in ("PIPELINE", "BRANCH", "TAG", "SHA", "EVENT", "PR", "BASE_SHA", "RUN_ID")
+)
 
 
 class Gpu(StrEnum):
@@ -162,6 +169,7 @@ class Job(Struct, frozen=True, kw_only=True):
     cache: tuple[str, ...] = ()
     pipelines: tuple[str, ...] = ()  # those that its `pipelines` and their `when` both allow
     paths: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()  # empty: the whole tree, and its `.git`
     unstable: bool = False
     services: Mapping[str, Service] = {}
     pass_env: tuple[str, ...] = ()
@@ -201,6 +209,19 @@ class Job(Struct, frozen=True, kw_only=True):
     def hands_over(self) -> bool:
         """Whether it leaves an archive for the jobs that need it."""
         return bool(self.artifacts or self.exports)
+
+    @property
+    def withheld_variables(self) -> tuple[str, ...]:
+        """Those of RUN_VARIABLES that its steps do not get."""
+        if not self.inputs:
+            return ()
+        asked = {name for name in RUN_VARIABLES for p in self.pass_env if fnmatchcase(name, p)}
+        return tuple(name for name in RUN_VARIABLES if name not in asked)
+
+    @property
+    def is_shareable(self) -> bool:
+        """Whether its settings let its result go through the registry."""
+        return bool(self.inputs and self.image) and not (self.docker.volumes or self.secrets)
 
     @property
     def config_values(self) -> tuple[str, ...]:

@@ -97,6 +97,17 @@ def stale_paths(plan: Plan, files_in: Callable[[Path], list[str] | None]) -> Ite
             yield Problem(job.origin("paths"), f"{message}; correct the pattern, or remove it")
 
 
+def unmatched_inputs(
+    plan: Plan, find_unmatched: Callable[[Iterable[str]], list[str]]
+) -> Iterator[Problem]:
+    """Patterns that match no file. A step's own glob might not notice what is missing."""
+    users = {pattern: job for job in plan.jobs.values() for pattern in job.inputs}
+    for pattern in find_unmatched(users) if users else ():
+        job = users[pattern]
+        message = f"no file matches {pattern!r}, so {job.name} would run without it"
+        yield Problem(job.origin("inputs"), f"{message}; correct the pattern, or remove it")
+
+
 def ineffective_settings(plan: Plan) -> Iterator[Problem]:
     """Settings that no job can use.
 

@@ -74,13 +74,23 @@ class Try(Struct, frozen=True, kw_only=True):
 class Reuse(Struct, frozen=True, kw_only=True):
     """The pass that stood in for a job."""
 
-    run: str  # in which the job really ran
-    seconds: float  # that it took then
+    run: str  # in which the job really ran; for a run in CI, the provider's id
+    seconds: float  # that it took then, once it had its image
     remarks: str = ""  # its reason, such as the steps that it skipped
+    commit: str = ""
+    provider: str = ""  # "" if that run was on someone's own machine
+    registry: str = ""  # the repository that it came from; "" for this machine's own records
+    digest: str = ""  # of its entry there
+
+    @property
+    def source(self) -> str:
+        """Such as "github run 42, from ghcr.io/acme/ci"."""
+        run = f"{self.provider} run {self.run}".lstrip()
+        return f"{run}, from {self.registry}" if self.registry else run
 
     @property
     def reason(self) -> str:
-        reason = f"nothing has changed since run {self.run}"
+        reason = f"nothing has changed since {self.source}"
         return f"{reason} ({self.remarks})" if self.remarks else reason
 
 
@@ -115,7 +125,16 @@ class JobRecord(Struct, frozen=True, kw_only=True):
     fingerprint: str = ""  # of everything that went into the job; "" if that is not all known
     key_parts: Mapping[str, str] = {}  # a short digest of each of those things, by name
     reused: Reuse | None = None
+    shareable: bool = False  # a pass that may go to the registry
+    work_seconds: float = 0  # the part of `seconds` that reuse would save
+    gpus: tuple[str, ...] = ()  # the models that it could be given
     image: str = ""  # the id of its image
+
+    @property
+    def saved_seconds(self) -> float:
+        """What its work took in the run whose pass it reused."""
+        seconds = self.reused.seconds if self.reused else 0
+        return seconds if 0 < seconds < 10**9 else 0  # a pull request may have written the record
 
     @property
     def failed_step(self) -> StepRecord | None:
@@ -137,6 +156,8 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     tag: str = ""
     pipeline: str = ""
     host: bool = False
+    provider: str = ""  # "" for a local run
+    provider_run: str = ""  # the provider's own id for it
     env: tuple[str, ...] = ()  # the names that `run -e` set
     environment: Mapping[str, str] = {}  # what jobs with no container inherit, as salted digests
     warnings: tuple[str, ...] = ()
@@ -148,3 +169,13 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     def keyword(self) -> str:
         """The text of `run -k`, if that was given."""
         return max((job.keyword for job in self.jobs), default="")
+
+    def reuse_of(self, job: JobRecord) -> Reuse:
+        """How a later run describes one of this run's passes when it takes it."""
+        return job.reused or Reuse(
+            run=self.provider_run or self.id,
+            seconds=job.work_seconds,
+            remarks=job.reason,
+            commit=self.commit,
+            provider=self.provider,
+        )

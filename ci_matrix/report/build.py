@@ -66,6 +66,7 @@ def build_report(evidence: Evidence) -> Report:
         bases=tuple(dict.fromkeys(safe_line(label(base)) for base in evidence.bases)),
         started=head.started,
         seconds=head.seconds,
+        saved_seconds=round(sum(job.saved_seconds for job in head.jobs), 3),
         groups=tuple(sorted(_groups(failures, rows), key=_urgency)),
         jobs={row.name: row for row in rows.values()},
         tests=tally.report(),
@@ -202,6 +203,8 @@ def _recorded(job: JobRecord, decision: Decision, evidence: Evidence, branch: st
         reason=safe_line(job.reason.removeprefix(f"{status}: ")),
         start=(job.started - evidence.head.started).total_seconds() if job.started else None,
         seconds=job.seconds,
+        reused_from=safe_line(job.reused.source) if job.reused else "",
+        saved_seconds=job.saved_seconds,
         log=safe_line(str(job.log)),
         url=_link(evidence.urls.get(job.name, "")),
     )

@@ -95,6 +95,8 @@ class Row(Struct, frozen=True, kw_only=True):
     failed_tests: tuple[str, ...] = ()
     reproduce: str = ""
     bisect: str = ""  # for a new failure on trunk, the command that finds its commit
+    reused_from: str = ""  # the run whose pass stood in for it, and the registry that had it
+    saved_seconds: float = 0
 
     @property
     def values(self) -> dict[str, str]:
@@ -129,6 +131,7 @@ class Report(Struct, frozen=True, kw_only=True):
     bases: tuple[str, ...]
     started: datetime
     seconds: float
+    saved_seconds: float = 0  # the work of the jobs that were reused
     groups: tuple[Group, ...]
     jobs: Mapping[str, Row]
     tests: TestReport | None = None

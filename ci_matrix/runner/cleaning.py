@@ -113,7 +113,6 @@ def _remove_idle_bisection(root: Path) -> Freed:
     if not lock:
         return Freed("bisect folder", 0, 0)
     try:
-        _remove_idle_workspaces(bisect_project(root))
         return _remove("bisect folder", [folder])
     finally:
         lock.release()

@@ -6,6 +6,7 @@ from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 from msgspec import Struct
@@ -31,6 +32,19 @@ from ci_matrix.workspace.manifest import SourceTree
 from ci_matrix.workspace.snapshot import take_snapshot
 from ci_matrix.workspace.sources import Sources
 
+if TYPE_CHECKING:
+    from ci_matrix.runner.reuse.shared import SharedResults
+
+
+class Borrowing(Struct, frozen=True):
+    """For jobs that run apart from a project's own records, as those of `bisect` do.
+
+    A job that is only needed may take a pass from that project, or from the registry.
+    """
+
+    project: Path
+    excluded: frozenset[str] = frozenset()  # needs that may not
+
 
 class Settings(Struct, frozen=True, kw_only=True):
     """The user's choices for a run."""
@@ -39,6 +53,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     parallel: int | None = None  # None: as many as the machine has slots for
     fail_fast: bool = False
     cached: bool = False  # reuse jobs that were asked for too, not only their needs
+    borrowing: Borrowing | None = None
     shell_on_failure: Terminal | None = None
     cache_folder: Path | None = None  # holds `cache` archives; None: one for each job
 
@@ -63,6 +78,7 @@ class RunContext(RunRequest, frozen=True, kw_only=True):
     sources: Future[Sources]
     dirty: Future[bool]  # whether the sources differ from the commit
     past_results: PastResults
+    shared_results: "SharedResults | None"
     masked_values: tuple[str, ...]
     warnings: set[str]  # about the run as a whole; any job may add one
 
@@ -76,20 +92,11 @@ class RunContext(RunRequest, frozen=True, kw_only=True):
         return JobLog(self.log_path(job, try_number), job.name, self.masked_values, self.observer)
 
     def blank_record(self, job: Job, status: Status, reason: str) -> JobRecord:
-        """The record of a job that has had no try."""
-        return JobRecord(
-            name=job.name,
-            config=job.config,
-            matrix=job.matrix,
-            key=job.key,
-            axes={axis: str(value) for axis, value in job.axes.items()},
-            unstable=job.unstable,
-            shard_of=job.shard.job if job.shard else "",
-            keyword=job.keyword,
-            status=status,
-            reason=reason,
-            log=self.log_path(job, 1),
-        )
+        return blank_record(job, status, reason, self.log_path(job, 1))
+
+    def sources_of(self, job: Job) -> Sources:
+        sources = self.stop.result(self.sources)
+        return sources.matching(job.inputs) if job.inputs else sources
 
     def save(self, jobs: Iterable[JobRecord], finished: bool = False) -> RunRecord:
         """Write the run's record as it stands now, and return it."""
@@ -112,6 +119,23 @@ class RunContext(RunRequest, frozen=True, kw_only=True):
             warning = f"this run's record could not be saved: {error.strerror}"
             return replace(record, warnings=(*record.warnings, warning))
         return record
+
+
+def blank_record(job: Job, status: Status, reason: str, log: Path) -> JobRecord:
+    """The record of a job that has had no try."""
+    return JobRecord(
+        name=job.name,
+        config=job.config,
+        matrix=job.matrix,
+        key=job.key,
+        axes={axis: str(value) for axis, value in job.axes.items()},
+        unstable=job.unstable,
+        shard_of=job.shard.job if job.shard else "",
+        keyword=job.keyword,
+        status=status,
+        reason=reason,
+        log=log,
+    )
 
 
 @contextmanager
@@ -147,6 +171,7 @@ def start_run(request: RunRequest, jobs: Sequence[Job]) -> Iterator[RunContext]:
             sources=sources,
             dirty=dirty,
             past_results=PastResults(root),
+            shared_results=_shared_results(request.settings.machines, jobs),
             masked_values=values_to_mask(request.plan, request.origin.env),
             warnings=set(),
         )
@@ -165,6 +190,14 @@ def _drop_unused_backups(sources: Future[Sources], root: Path, folder: Path) -> 
         sources.result().snapshot.backups.remove_unused()
 
 
+def _shared_results(options: MachineOptions, jobs: Sequence[Job]) -> "SharedResults | None":
+    if not options.registry or not any(job.is_shareable for job in jobs):
+        return None
+    from ci_matrix.runner.reuse.shared import SharedResults  # requests is slow to import
+
+    return SharedResults(options.registry, options.build.ca_bundle)
+
+
 def _header(request: RunRequest, jobs: Sequence[Job], run_id: str, started: datetime) -> RunRecord:
     origin, machines = request.origin, request.settings.machines
     inherits = not machines.in_ci and not all(map(machines.uses_container, jobs))
@@ -176,6 +209,8 @@ def _header(request: RunRequest, jobs: Sequence[Job], run_id: str, started: date
         tag=origin.tag,
         pipeline=origin.pipeline,
         host=machines.host,
+        provider=origin.provider,
+        provider_run=origin.run_id,
         environment=stored_environment() if inherits else {},
         env=tuple(origin.env),
     )

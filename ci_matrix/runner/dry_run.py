@@ -20,6 +20,7 @@ from ci_matrix.runner.environment import Origin, job_variables, passed_variables
 from ci_matrix.runner.selected_jobs import SelectedJobs
 from ci_matrix.runner.skipping import obstacle
 from ci_matrix.workspace.globs import Glob, starts
+from ci_matrix.workspace.manifest import working_tree
 
 _ENV = "/tmp/ci-matrix.env"
 _PREAMBLE = """\
@@ -112,7 +113,7 @@ def _run_in_container(
     if job.gpu is Gpu.ROCM:  # only the machine that runs the script knows the group's number
         docker_run += f' --group-add="$(stat -c %g {KFD})"'
     yield f"container=$({docker_run} {shlex.join(spec.run_arguments(flags))})"
-    yield 'sources | docker cp - "$container:/workspace"'
+    yield f'{_sources_command(plan, job)} | docker cp - "$container:/workspace"'
     for need in selected.decisions[job.name].needs:
         if selected.jobs[need].artifacts:
             yield f'docker cp "$out/{need}/." "$container:/workspace"'
@@ -130,6 +131,13 @@ def _run_in_container(
     if job.services:
         yield 'docker rm --force --volumes "${services[@]}"'
         yield f"docker network rm {network}"
+
+
+def _sources_command(plan: Plan, job: Job) -> str:
+    if not job.inputs:
+        return "sources"
+    names = shlex.join(working_tree(plan.root.absolute()).matching(job.inputs).entries)
+    return f"printf '%s\\0' {names} | tar --null --no-recursion --files-from=- --create --file=-"
 
 
 def _start_services(job: Job, network: str) -> Iterator[str]:

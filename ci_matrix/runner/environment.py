@@ -71,7 +71,7 @@ def local_origin(plan: Plan, situation: Situation, env: Mapping[str, str]) -> Or
 def job_variables(job: Job, origin: Origin) -> dict[str, str]:
     """The variables that come from the matrix and the command line."""
     given = {name: value for name, value in origin.env.items() if not _is_secret(name, job)}
-    return {
+    ours = {
         "CI": "true",
         "CI_MATRIX_JOB": job.name,
         "CI_MATRIX_CONFIG": job.config,
@@ -85,9 +85,10 @@ def job_variables(job: Job, origin: Origin) -> dict[str, str]:
         "CI_MATRIX_PR": origin.pr,
         "CI_MATRIX_BASE_SHA": origin.base_sha,
         RUN_ID: origin.run_id,
-        **job.env,
-        **given,
     }
+    for name in job.withheld_variables:
+        del ours[name]
+    return {**ours, **job.env, **given}
 
 
 def _shard_variables(job: Job) -> dict[str, str]:
@@ -118,7 +119,7 @@ def job_environment(
 
 def variables_to_compare(job: Job, variables: Mapping[str, str]) -> dict[str, str]:
     """The variables that decide reuse. The run's id is always new, so it counts only if used."""
-    if RUN_ID in repr(job):
+    if job.inputs or RUN_ID in repr(job):
         return dict(variables)
     return {name: value for name, value in variables.items() if name != RUN_ID}
 

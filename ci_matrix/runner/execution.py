@@ -27,7 +27,6 @@ from ci_matrix.runner.environment import (
     job_environment,
 )
 from ci_matrix.runner.job_files import JobFiles
-from ci_matrix.runner.reuse.key import image_parts
 from ci_matrix.runner.reuse.lookup import JobReuse
 from ci_matrix.runner.skipping import obstacle, steps_left_out
 from ci_matrix.runner.steps import Steps
@@ -151,8 +150,7 @@ class Execution:
         gpus = self._machine.gpus.candidates(self._job, log)
         image_id = self._machine.prepare_image(self._job, log)
         self._record = replace(self._record, image=image_id or "")
-        images = image_parts(image_id, self._machine.prepare_service_images(self._job, log))
-        earlier = self._reuse.look_up(self._environment, images, log) if self._reuse else None
+        earlier = self._reuse.look_up(self._environment, gpus, log) if self._reuse else None
         if earlier:
             self._record = earlier
             return Status.CACHED, earlier.reason
@@ -199,6 +197,8 @@ class Execution:
         if not self._machine.uses_containers:
             why = "--host" if self._job.image else "the job has no image"
             yield f"running on this machine, with no container ({why})"
+        for pattern in self._run.sources.result().tree.unmatched(self._job.inputs):
+            yield f"`inputs` names {pattern}, which matches no file"
         for name in self._job.secrets:
             if not self._environment.secrets.get(name):
                 yield f"the secret {name} is not set here"

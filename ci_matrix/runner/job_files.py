@@ -13,10 +13,10 @@ from ci_matrix.records.log import JobLog
 from ci_matrix.runner import exports
 from ci_matrix.runner.cleaning import caches_folder
 from ci_matrix.runner.context import RunContext
+from ci_matrix.runner.reuse.stored_files import ARTIFACTS
 from ci_matrix.workspace import outputs
 from ci_matrix.workspace.contents import Contents
 
-ARTIFACTS = "artifacts.tar"
 # As in "make[1]: *** [Makefile:3: build/table.h] Error 1", in any language.
 _FAILED_TARGET = re.compile(rb"make(?:\[\d+\])? ?: \*\*\* \[(?:[^\]]*:\d+ ?: )?([^\]]+)\] ")
 _LONGEST_LINE = 2**16
@@ -33,8 +33,9 @@ class JobFiles:
     ) -> Contents:
         """What a try starts with, given its needs' artifacts and the variables chosen for it."""
         run, job = self._run, self._job
-        sources = run.stop.result(run.sources)
-        settings = digest(ascii((job.steps, env, job.shell, job.image)))
+        sources = run.sources_of(job)
+        image = run.machines.machine_for(job).image_digests(job, log).get("")
+        settings = digest(ascii((job.steps, env, job.shell, image)))
         archives, lasting = self._cache_archives(), self._lasting_folders()
         contents = Contents(sources, needs, archives, lasting, settings, run.stop)
         for note in contents.notes:

@@ -5,17 +5,22 @@ Each starts a run with `start_run`, and gives every job to an `Execution`.
 
 from collections.abc import Mapping
 from pathlib import Path
+from tarfile import TarError
 
 from msgspec.structs import replace
 
+from ci_matrix.cancellation import Stop, StoppedError
 from ci_matrix.errors import CheckFailedError, MachineError
 from ci_matrix.machines.machine import Terminal
 from ci_matrix.matrix.job import Job
 from ci_matrix.records.run import JobRecord, RunRecord, Status
 from ci_matrix.runner.context import RunRequest, start_run
 from ci_matrix.runner.execution import Execution, artifacts_of
+from ci_matrix.runner.reuse.key import Handover
+from ci_matrix.runner.reuse.lookup import JobReuse
 from ci_matrix.runner.scheduler import UNFINISHED, Scheduler
 from ci_matrix.runner.selected_jobs import SelectedJobs
+from ci_matrix.workspace.artifacts import content_digest
 
 
 def run_jobs(request: RunRequest, selected: SelectedJobs) -> RunRecord:
@@ -24,14 +29,29 @@ def run_jobs(request: RunRequest, selected: SelectedJobs) -> RunRecord:
 
 
 def run_alone(request: RunRequest, job: Job, artifacts: Mapping[str, Path]) -> RunRecord:
-    """Run one job whatever the plan decides, given the artifact archives of its direct needs."""
+    """Run one job whatever the plan decides, given the artifact archives of its direct needs.
+
+    With `Settings.cached`, a pass in the registry stands in for it. This machine's records never
+    do, since any pull request may have written them.
+    """
     with start_run(request, [job]) as run:
         run.save([run.blank_record(job, Status.CANCELLED, UNFINISHED)])
         needs = tuple(name for need in job.needs for name in need.jobs)
-        result = replace(Execution(run, job, artifacts).run(), needs=needs)
+        reuse = None
+        if run.shared_results:
+            handovers = {name: _handover(path, run.stop) for name, path in artifacts.items()}
+            reuse = JobReuse(run, job, handovers, [], from_registry=request.settings.cached)
+        result = replace(Execution(run, job, artifacts, reuse).run(), needs=needs)
         record = run.save([result], finished=True)
         run.observer.job_ended(result)
         return record
+
+
+def _handover(archive: Path, stop: Stop) -> Handover:
+    try:
+        return Handover("", content_digest(archive, stop))
+    except (OSError, KeyError, TarError, StoppedError):  # the job's own try reports it
+        return Handover("", "")
 
 
 def open_shell(request: RunRequest, selected: SelectedJobs, job: Job, terminal: Terminal) -> int:

@@ -1,6 +1,7 @@
 """Running the job graph: each job starts when its needs have ended and a slot is free."""
 
 import time
+from collections.abc import Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 
@@ -13,6 +14,7 @@ from ci_matrix.runner.context import RunContext
 from ci_matrix.runner.execution import Execution, artifacts_of
 from ci_matrix.runner.reuse.key import Handover
 from ci_matrix.runner.reuse.lookup import JobReuse
+from ci_matrix.runner.reuse.past import PastResults
 from ci_matrix.runner.selected_jobs import SelectedJobs
 
 MAX_DEFAULT_SLOTS = 8  # the jobs' own builds are parallel too
@@ -31,6 +33,8 @@ class Scheduler:
         self._waiting = dict(selected.jobs)
         self._running: dict[Future[JobRecord], Job] = {}
         self._ended: dict[str, JobRecord] = {}
+        borrowing = run.settings.borrowing
+        self._borrowed = PastResults(borrowing.project) if borrowing else None
         run.warnings.update(selected.warnings)
 
     def run(self) -> RunRecord:
@@ -88,11 +92,20 @@ class Scheduler:
 
     def _start(self, job: Job) -> None:
         needs = {name: self._ended[name] for name in self._selected.decisions[job.name].needs}
-        may_reuse = self._run.settings.cached or job.name not in self._selected.requested
-        handovers = {name: Handover.of(need) for name, need in needs.items()}
-        reuse = JobReuse(self._run, job, handovers, may_reuse)
-        execution = Execution(self._run, job, artifacts_of(needs), reuse)
+        execution = Execution(self._run, job, artifacts_of(needs), self._reuse_for(job, needs))
         self._running[background(execution.run)] = job
+
+    def _reuse_for(self, job: Job, needs: Mapping[str, JobRecord]) -> JobReuse:
+        run, borrowing = self._run, self._run.settings.borrowing
+        is_requested = job.name in self._selected.requested
+        records = [run.past_results] if run.settings.cached or not is_requested else []
+        from_registry = bool(records)
+        if borrowing and self._borrowed:
+            from_registry = not (is_requested or job.name in borrowing.excluded)
+            if from_registry:
+                records.append(self._borrowed)
+        handovers = {name: Handover.of(need) for name, need in needs.items()}
+        return JobReuse(run, job, handovers, records, from_registry)
 
     def _collect_ended(self) -> bool:
         """Wait a moment for running jobs to end, and say whether any did."""

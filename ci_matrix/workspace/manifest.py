@@ -80,12 +80,37 @@ class SourceTree:
         return paths
 
     def matching(self, patterns: Iterable[str]) -> "SourceTree":
-        """Only the files that these gitignore patterns match, with no `.git` folders."""
+        """Only the files that these gitignore patterns match, with no `.git` folders.
+
+        They have git's modes, so that no machine's umask shows.
+        """
         from pathspec import GitIgnoreSpec
 
         matches = GitIgnoreSpec.from_lines(patterns).match_file
-        entries = {name: entry for name, entry in self.entries.items() if matches(valid_utf8(name))}
+        entries = {}
+        for name, entry in self.entries.items():
+            if matches(valid_utf8(name)):
+                has_odd_mode = stat.S_ISREG(entry.mode) and entry.mode != entry.git_mode
+                entries[name] = (
+                    msgspec.structs.replace(entry, mode=entry.git_mode) if has_odd_mode else entry
+                )
         return replace(self, entries=entries, with_git=False)
+
+    def unmatched(self, patterns: Iterable[str]) -> list[str]:
+        """The gitignore patterns that add no file, and could not once submodules are fetched."""
+        adding = [pattern for pattern in patterns if not pattern.startswith("!")]
+        if not adding:
+            return []
+        from pathspec import GitIgnoreSpec
+
+        names = [valid_utf8(name) for name in self.entries]
+        absent = tuple(f"{n}/" for n, entry in self.entries.items() if entry.mode == stat.S_IFDIR)
+        return [
+            pattern
+            for pattern in adding
+            if not pattern.lstrip("/").startswith(absent)
+            and not any(map(GitIgnoreSpec.from_lines([pattern]).match_file, names))
+        ]
 
     def repository_folder(self, name: str) -> str:
         """The key in `repositories` of the innermost one that holds a path."""

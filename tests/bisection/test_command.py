@@ -144,6 +144,40 @@ def test_a_good_commit_that_fails_today_blames_the_world(host, tmp_path):
         host.commit()
 
 
+def built_from_inputs(project, build_step):
+    """Only `job` reads check.sh. Gives the commits, of which the first has a pass on record."""
+    build = {"inputs": ["src/"], "steps": [build_step, "pwd >out"], "artifacts": ["out"]}
+    check = ["test $(cat out) = $PWD", "sh check.sh"]
+    job = {"needs": ["build"], "inputs": ["check.sh"], "steps": check}
+    (good,) = history(project.write("src/a", "").define(build=build, job=job), GOOD)
+    project.run().ok()
+    return good
+
+
+def test_a_need_is_taken_from_the_users_records_and_the_job_is_not(host, tmp_path):
+    built_from_inputs(host, f"echo >>{tmp_path}/builds")
+    commits = history(host, GOOD, BAD, BAD)
+    found = bisect(host)
+    assert found["culprit"] == commits[1]
+    assert (tmp_path / "builds").read_text() == "\n"
+    first_pass = next(tried for tried in found["tried"] if tried["status"] == "passed")
+    assert not first_pass["cached"]
+
+
+def test_a_need_that_fails_is_really_run_at_the_good_commit(host, tmp_path):
+    built_from_inputs(host, f"test ! -e {tmp_path}/gone")
+    host.write("src/a", "innocent").write("../gone", "").commit()
+    found = bisect(host)
+    assert found["culprit"] is None and "no commit is to blame" in found["reason"]
+
+
+def test_a_run_with_other_variables_is_no_good_commit(host):
+    commits = history(host, GOOD, f'[ -n "$SKIP" ] || {{ {BAD}; }}')
+    host.run("-e", "SKIP=1").ok()
+    history(host, BAD)
+    assert bisect(host)["culprit"] == commits[1]
+
+
 def test_a_changed_image_is_blamed_with_both_ids(docker):
     api, tag = docker.engine.api, f"ci-matrix-test/{docker.root.parent.name.lower()}"
     old = api.inspect_image(docker.image)["Id"]

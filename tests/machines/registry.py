@@ -49,8 +49,11 @@ class Registry:
         return sorted(folder.name for folder in folders)
 
     def manifest(self, tag, path="acme/ci"):
-        link = self._data / "repositories" / path / "_manifests/tags" / tag / "current/link"
-        return json.loads(self.blob_file(link.read_text()).read_text())
+        return json.loads(self.blob_file(self.tag_file(tag, path).read_text()).read_text())
+
+    def tag_file(self, tag, path="acme/ci"):
+        """It holds the digest of the tag's manifest."""
+        return self._data / "repositories" / path / "_manifests/tags" / tag / "current/link"
 
     def blob_file(self, digest):
         """Where it is stored, for a test that damages it."""

@@ -9,16 +9,16 @@ from ci_matrix.bisection.answer import Answer, answer
 from ci_matrix.bisection.bisection import Bisection, Question, Trial, named_commit, open_bisection
 from ci_matrix.bisection.search import Conclusion, Result, Step
 from ci_matrix.cli.display.output import paint, print_json
-from ci_matrix.cli.display.run_summary import duration
 from ci_matrix.cli.display.streams import ProgressDisplay
 from ci_matrix.cli.options import job_argument, json_option, pass_plan
+from ci_matrix.cli.registry_access import registry_access
 from ci_matrix.cli.run_options import host_option, pass_build_options
 from ci_matrix.cli.signals import stop_on_signals
 from ci_matrix.errors import CheckFailedError, count_of
 from ci_matrix.machines.docker.images.recipe import BuildOptions
 from ci_matrix.machines.pool import MachineOptions
 from ci_matrix.matrix.plan import Plan
-from ci_matrix.text import printable
+from ci_matrix.text import duration, printable
 
 _COLOURS = {Result.PASSED: "green", Result.FAILED: "red", Result.SKIPPED: "yellow"}
 _MOST_SHOWN = 20
@@ -67,7 +67,7 @@ def command(
         pipeline=plan.pipeline(pipeline).name if pipeline else "",
         branch=branch or git.branch(plan.root),
     )
-    machines = MachineOptions(host=host, build=build)
+    machines = MachineOptions(host=host, build=build, registry=registry_access(plan))
     with open_bisection(plan, question, machines, restart) as bisection:
         try:
             conclusion = _search(plan.root, bisection)

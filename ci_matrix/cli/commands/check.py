@@ -1,4 +1,7 @@
+from collections.abc import Iterable
 from datetime import date
+from functools import partial
+from pathlib import Path
 
 import click
 
@@ -37,6 +40,7 @@ def command(plan: Plan, strict: bool) -> None:
     note([*plan.notes, *lint.missing_dockerfiles(plan), *lint.untranslated(plan)])
     note(lint.idle_pipelines(plan))
     problems = [*lint.unmatched_entries(plan), *lint.unlisted_jobs(plan)]
+    problems += lint.unmatched_inputs(plan, partial(_unmatched_patterns, plan.root))
     warnings = [
         *lint.stale_paths(plan, git.files),
         *lint.ineffective_settings(plan),
@@ -66,3 +70,9 @@ def command(plan: Plan, strict: bool) -> None:
         raise CheckFailedError("\n".join(failures))
     files = "CI files are up to date" if generated else "no CI file has been generated yet"
     click.echo(f"ok: {count_of(len(plan.jobs), 'job')}; {files}")
+
+
+def _unmatched_patterns(root: Path, patterns: Iterable[str]) -> list[str]:
+    from ci_matrix.workspace.manifest import working_tree  # most projects are spared the import
+
+    return working_tree(root.absolute()).unmatched(patterns)

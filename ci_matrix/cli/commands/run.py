@@ -3,7 +3,8 @@ import sys
 import click
 from msgspec.structs import replace
 
-from ci_matrix.cli.display.output import print_json, warn
+from ci_matrix.cancellation import Stop
+from ci_matrix.cli.display.output import note, print_json, warn
 from ci_matrix.cli.display.run_summary import summary
 from ci_matrix.cli.display.streams import DirectDisplay, display_for
 from ci_matrix.cli.display.terminal import UserTerminal
@@ -17,7 +18,7 @@ from ci_matrix.cli.run_options import (
     pull_option,
 )
 from ci_matrix.cli.signals import stop_on_signals
-from ci_matrix.errors import MachineError, UsageError
+from ci_matrix.errors import MachineError, UsageError, abridge, count_of
 from ci_matrix.machines.docker.images.recipe import BuildOptions
 from ci_matrix.machines.pool import MachineOptions
 from ci_matrix.matrix.plan import Plan
@@ -110,9 +111,28 @@ def command(
         warn(record.warnings)
         if as_json:
             print_json(_json(record))
+    if push and not record.interrupted:
+        _push_results(plan, record, machines)
     if not record.interrupted and any(job.status.broke for job in record.jobs):
         click.echo(f"\n{_short_report(plan, record)}", out)
     return selected.exit_code(record)
+
+
+def _push_results(plan: Plan, run: RunRecord, machines: MachineOptions) -> None:
+    from ci_matrix.runner.reuse.shared import SharedResults
+
+    assert machines.registry
+    shared = SharedResults(machines.registry, machines.build.ca_bundle)
+    passes = [job for job in run.jobs if job.status.succeeded and plan.jobs[job.name].inputs]
+    pushed = sum(shared.push(run, job, Stop()) for job in passes)
+    if passes:
+        click.echo(
+            f"Pushed {count_of(pushed, 'result')} to {machines.registry.repository}", err=True
+        )
+    withheld = [job.name for job in passes if not job.shareable]
+    if withheld:
+        rule = "a shared pass has a container, and no volume, secret, retry or allowed failure"
+        note([f"not pushed: {abridge(withheld)}; {rule}"])
 
 
 def _short_report(plan: Plan, record: RunRecord) -> str:

@@ -13,10 +13,10 @@ from rich.text import Text
 
 from ci_matrix.cancellation import Stop
 from ci_matrix.cli.display.output import unfiltered
-from ci_matrix.cli.display.run_summary import COLOURS, duration
+from ci_matrix.cli.display.run_summary import COLOURS
 from ci_matrix.cli.display.streams import Display
 from ci_matrix.records.run import JobRecord
-from ci_matrix.text import printable
+from ci_matrix.text import duration, printable
 
 _TAIL = 2048  # bytes in which to look for a job's last line
 

@@ -10,7 +10,7 @@ from ci_matrix.errors import count_of
 from ci_matrix.records import test_results
 from ci_matrix.records.run import JobRecord, RunRecord, Status
 from ci_matrix.records.test_results import TestStatus
-from ci_matrix.text import printable
+from ci_matrix.text import duration, printable
 
 COLOURS = {
     Status.PASSED: "green",
@@ -23,11 +23,6 @@ COLOURS = {
 }
 EXCERPT_LINES = 15
 _EXCERPT_BYTES = 8192
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes}m{rest:02}s" if minutes else f"{seconds:.1f}s"
 
 
 def size(count: int) -> str:
@@ -78,6 +73,9 @@ def summary(run: RunRecord, excerpts: bool) -> Iterator[str]:
     yield from rows(run)
     yield f"\n{count_of(len(run.jobs), 'job')} in {duration(run.seconds)}: {totals(run)}"
     yield from _tests(run)
+    saved = sum(job.saved_seconds for job in run.jobs)
+    if saved >= 1:
+        yield f"Reuse saved {duration(saved)} of work."
     if run.interrupted:
         yield "The run was interrupted."
     elif not any(job.status.succeeded or job.tries for job in run.jobs):

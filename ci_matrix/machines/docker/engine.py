@@ -4,7 +4,7 @@ import http.client
 import os
 import platform
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -47,7 +47,7 @@ class TransientError(MachineError):
 
 
 class Image(NamedTuple):
-    """An image that the engine has."""
+    """An image that the engine or a registry has."""
 
     name: str
     id: str
@@ -57,6 +57,27 @@ class Image(NamedTuple):
     has_triggers: bool  # ONBUILD instructions
     repositories: tuple[str, ...]  # that it was pulled from or pushed to
     platform: Platform
+    behaviour: str  # like `content`, but also of what only matters to a container, such as CMD
+
+    @classmethod
+    def of(cls, name: str, found: Mapping[str, Any]) -> "Image":
+        """From an engine's description of it."""
+        config = found.get("Config") or {}
+        env = dict(text.partition("=")[::2] for text in config.get("Env") or ())
+        inherited = [config.get(key) or None for key in ("User", "WorkingDir", "Shell", "OnBuild")]
+        started = [config.get(key) or None for key in ("Entrypoint", "Cmd", "Volumes")]
+        content = digest(found["RootFS"].get("Layers"), env, inherited)
+        return cls(
+            name=name,
+            id=found["Id"],
+            content=content,
+            user=config.get("User") or "",
+            home=env.get("HOME", ""),
+            has_triggers=bool(config.get("OnBuild")),
+            repositories=tuple(text.partition("@")[0] for text in found.get("RepoDigests") or ()),
+            platform=Platform.of(found),
+            behaviour=digest(content, started, config.get("Healthcheck") or None),
+        )
 
 
 class Engine:
@@ -98,19 +119,7 @@ class Engine:
                 found = self.api.inspect_image(name)  # type: ignore[no-untyped-call]
             except NotFound:
                 return None
-        config = found.get("Config") or {}
-        env = dict(text.partition("=")[::2] for text in config.get("Env") or ())
-        inherited = [config.get(key) or None for key in ("User", "WorkingDir", "Shell", "OnBuild")]
-        return Image(
-            name=name,
-            id=found["Id"],
-            content=digest(found["RootFS"].get("Layers"), env, inherited),
-            user=config.get("User") or "",
-            home=env.get("HOME", ""),
-            has_triggers=bool(config.get("OnBuild")),
-            repositories=tuple(text.partition("@")[0] for text in found.get("RepoDigests") or ()),
-            platform=Platform.of(found),
-        )
+        return Image.of(name, found)
 
     @contextmanager
     def translate_errors(self, doing: str) -> Iterator[None]:

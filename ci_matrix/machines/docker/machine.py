@@ -66,8 +66,9 @@ class DockerMachine:
     def prepare_image(self, job: Job, log: JobLog) -> str:
         return self._image(job, log).id
 
-    def prepare_service_images(self, job: Job, log: JobLog) -> dict[str, str]:
-        return {name: self.images.get(each.image, log).id for name, each in job.services.items()}
+    def image_digests(self, job: Job, log: JobLog) -> dict[str, str]:
+        images = {"": self._image(job, log), **self._service_images(job, log)}
+        return {name: image.behaviour for name, image in images.items()}
 
     def open_sandbox(self, job: Job, inputs: SandboxInputs, log: JobLog) -> Sandbox:
         while True:
@@ -92,6 +93,9 @@ class DockerMachine:
         assert job.image, "only a job with an image is sent to an engine"
         return self.images.get(job.image, log, job.docker.platform)
 
+    def _service_images(self, job: Job, log: JobLog) -> dict[str, Image]:
+        return {name: self.images.get(each.image, log) for name, each in job.services.items()}
+
     def _find_gpus(self, job: Job, log: JobLog) -> list[Device]:
         return find_gpus(job.gpu, self._engine, lambda: self.prepare_image(job, log), self._labels)
 
@@ -109,7 +113,8 @@ class DockerMachine:
         options = job.docker
         try:
             if job.services:
-                services.start(self.prepare_service_images(job, log))
+                images = self._service_images(job, log)
+                services.start({name: each.id for name, each in images.items()})
                 options = replace(options, network=services.network)
             spec = ContainerSpec(image.id, options, gpus, self._root)
             sandbox.open(spec, self._views, self._ca_bundle, log)

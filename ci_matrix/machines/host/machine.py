@@ -19,7 +19,7 @@ class HostMachine:
     uses_containers = False
 
     def __init__(self, root: Path, in_ci: bool, stop: Stop) -> None:
-        self.identity = host_identity()
+        self.identity = host_identity(root)
         self.kind = local_kind()
         self.slots = os.cpu_count() or 1
         self.gpus = GpuPool(platform.node(), lambda job, _: find_gpus(job.gpu), stop)
@@ -36,7 +36,7 @@ class HostMachine:
     def prepare_image(self, job: Job, log: JobLog) -> None:
         return None
 
-    def prepare_service_images(self, job: Job, log: JobLog) -> dict[str, str]:
+    def image_digests(self, job: Job, log: JobLog) -> dict[str, str]:
         return {}
 
     def open_sandbox(self, job: Job, inputs: SandboxInputs, log: JobLog) -> Sandbox:
@@ -61,8 +61,9 @@ class HostMachine:
         return host_workspaces(self._root) / folder_name(job.config)
 
 
-def host_identity() -> str:
-    return " ".join([platform.node(), platform.system(), platform.machine()])
+def host_identity(root: Path) -> str:
+    """With the place of the workspaces, since build tools write that into their output."""
+    return f"{platform.node()} {platform.system()} {platform.machine()} {host_workspaces(root)}"
 
 
 def find_gpus(kind: Gpu) -> list[Device]:

@@ -74,7 +74,7 @@ class HostSandbox:
         disk.unpack(contents.artifact_members(), Path(self.workspace), stop)
 
     def _environment(self) -> dict[str, str]:
-        withheld = (*_GIT_VARIABLES, *REGISTRY_LOGIN)
+        withheld = (*_GIT_VARIABLES, *REGISTRY_LOGIN, *self._job.withheld_variables)
         env = {name: value for name, value in os.environ.items() if name not in withheld}
         env["GIT_CEILING_DIRECTORIES"] = str(self._top)
         env |= step_scripts.sandbox_variables(self.scripts, os.cpu_count() or 1)

@@ -1,5 +1,6 @@
 """Settings that are each valid, but cannot go together."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from ci_matrix.errors import Problem, abridge
@@ -31,6 +32,16 @@ def job_conflicts(job: Job, shards: int) -> Iterator[Problem]:
     if job.steps and all(step.on_failure for step in job.steps):
         message = "every step has `on_failure`, so none would run; add a step without it"
         yield Problem(job.origin("steps"), message)
+    for name in _withheld_but_named(job):
+        message = f"a step names {name}, which a job with `inputs` does not get"
+        yield Problem(job.origin("steps"), f"{message}; add it to `pass_env`, or stop using it")
+
+
+def _withheld_but_named(job: Job) -> Iterator[str]:
+    for name in job.withheld_variables:
+        texts = (f"{step.run}\n{step.condition}" for step in job.steps if name not in step.env)
+        if name not in job.env and any(re.search(rf"\b{name}\b", text) for text in texts):
+            yield name
 
 
 def pipeline_conflicts(pipeline: Pipeline, jobs: Mapping[str, Job]) -> Iterator[Problem]:

@@ -71,6 +71,7 @@ _TYPES: dict[str, Callable[[Any], Any]] = {
     "docker": lambda fields: DockerOptions(**fields),
     "checkout": lambda fields: Checkout(**fields),
     "paths": _paths,
+    "inputs": _paths,
 }
 
 

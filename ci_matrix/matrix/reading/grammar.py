@@ -163,6 +163,7 @@ SETTINGS: dict[str, Shape] = {
     "cache": WORDS,
     "pipelines": WORDS,
     "paths": ListOf(_setting(scalars.ignore_pattern)),
+    "inputs": ListOf(_setting(scalars.ignore_pattern)),
     "labels": WORDS,
     "unstable": _setting(scalars.boolean),
     **{name: known.job_settings for name, known in PROVIDERS.items() if known.job_settings},

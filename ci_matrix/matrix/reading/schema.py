@@ -58,6 +58,7 @@ MEANINGS = {
     "coverage": "Coverage reports to read.",
     "cache": "Folders that persist between runs of this job.",
     "paths": "Run only when these paths changed, in gitignore syntax.",
+    "inputs": "The only files that the job gets, in gitignore syntax. Its result follows them.",
     "pass_env": "Names or globs of variables to pass on from the machine's environment.",
     "exports": "Variables that its steps set, and that the jobs which need it then see.",
     "services": "Containers that run beside the job, reached by their keys.",

@@ -8,6 +8,7 @@ from ci_matrix.errors import count_of
 from ci_matrix.report.blame import Values, fits
 from ci_matrix.report.causes import Cause
 from ci_matrix.report.model import Group, JobState, Report, Row
+from ci_matrix.text import duration
 
 Code: TypeAlias = Callable[[str], str]
 
@@ -74,7 +75,12 @@ def other_jobs(report: Report) -> Mapping[str, list[Row]]:
         "Passed, but flaky": [row for row in rows if row.status.succeeded and row.verdict],
         "Disabled": [row for row in rows if row.status.turned_off],
     }
-    return {f"{name} ({len(found):,})": found for name, found in sections.items() if found}
+    titled = {f"{name} ({len(found):,})": found for name, found in sections.items() if found}
+    reused = [row for row in rows if row.status is JobState.CACHED]
+    if reused:
+        saving = f", which saved {duration(report.saved_seconds)}" if report.saved_seconds else ""
+        titled[f"Reused ({len(reused):,}){saving}"] = reused
+    return titled
 
 
 def blame(group: Group, report: Report, code: Code = str) -> str:

@@ -10,9 +10,10 @@ from ci_matrix import git
 from ci_matrix.cancellation import Stop
 from ci_matrix.errors import CiMatrixError
 from ci_matrix.machines.host.machine import host_identity
+from ci_matrix.machines.machine import MachineKind, local_kind
 from ci_matrix.matrix.choosing_tests import with_test_choices
 from ci_matrix.matrix.decide import Decision, Situation
-from ci_matrix.matrix.job import ImageBuild, Job
+from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.records.run import RunRecord
 from ci_matrix.runner.environment import Origin, job_environment
@@ -25,6 +26,7 @@ from ci_matrix.workspace.sources import parts_of
 
 if TYPE_CHECKING:
     from ci_matrix.machines.docker.engine import Engine
+    from ci_matrix.machines.docker.images.lookup import EngineLookup
 
 _UNKNOWN = "unknown"  # in place of a digest, which it never equals
 
@@ -104,35 +106,32 @@ class Forecast:
                 needs[name] = Handover(key.fingerprint and _UNKNOWN, _UNKNOWN)
                 past = self._past.last_pass(name)
             exports.update(past.record.exports if past else {})
-        machine, images = host_identity(), {}
+        machine, kind, images = host_identity(self._plan.root), local_kind(), {}
         if job.image and not host:
-            machine, images = self._engine.id, self._images(job)
+            machine, kind = self._engine.id, MachineKind("Linux", self._engine.platform.arch)
+            images = self._images.digests(job) or dict.fromkeys(["", *job.services], _UNKNOWN)
+        last = self._past.last_pass(job.name)
+        tree = self._tree_of(job, self._tree)
         return Surroundings(
             machine=machine,
+            kind=kind,
+            gpus=last.record.gpus if last else (),  # asking would start a container
             images=images,
-            tree=self._tree,
-            tree_parts=self._tree_parts,
+            tree=tree,
+            tree_parts=parts_of(tree) if job.inputs else self._tree_parts,
             environment=job_environment(self._plan, job, self._origin, exports),
             needs=needs,
         )
 
-    def _images(self, job: Job) -> dict[str, str]:
-        from ci_matrix.machines.docker.images.lookup import on_engine
-
-        def image_id(wanted: str | ImageBuild, platform: str = "") -> str:
-            image = on_engine(self._engine, self._plan.root, wanted, platform)
-            return image.id if image else _UNKNOWN
-
-        assert job.image
-        services = {name: image_id(service.image) for name, service in job.services.items()}
-        return keys.image_parts(image_id(job.image, job.docker.platform), services)
+    def _tree_of(self, job: Job, tree: SourceTree) -> SourceTree:
+        return tree.matching(job.inputs) if job.inputs else tree
 
     def _names(self, part: str, job: Job, run: RunRecord) -> Iterator[str]:
         if part == keys.ENVIRONMENT and run.environment:
             yield from keys.changed_parts(run.environment, keys.stored_environment())
         if part == keys.FILES and not run.dirty and git.commit(self._plan.root, run.commit):
-            then = commit_tree(self._plan.root, run.commit)
-            yield from sorted(self._tree.differences(then))
+            then = self._tree_of(job, commit_tree(self._plan.root, run.commit))
+            yield from sorted(self._tree_of(job, self._tree).differences(then))
 
     @cached_property
     def _tree(self) -> SourceTree:
@@ -147,3 +146,9 @@ class Forecast:
         from ci_matrix.machines.docker.engine import connect  # imports the Docker SDK
 
         return connect()
+
+    @cached_property
+    def _images(self) -> "EngineLookup":
+        from ci_matrix.machines.docker.images.lookup import EngineLookup
+
+        return EngineLookup(self._plan.root, self._engine)

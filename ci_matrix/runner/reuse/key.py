@@ -9,7 +9,7 @@ import hmac
 import json
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -19,7 +19,7 @@ import msgspec
 
 import ci_matrix
 from ci_matrix.files import write_atomically
-from ci_matrix.machines.gpus import VISIBLE_DEVICES
+from ci_matrix.machines.machine import MachineKind
 from ci_matrix.machines.paths import user_folder
 from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.plan import Plan
@@ -39,7 +39,7 @@ _NOT_IN_KEY = {
     # These say where it was defined.
     *("at", "origins", "matrix", "key", "own_axes"),
     # These reach the job through another part.
-    *("name", "config", "axes", "env", "needs"),
+    *("name", "config", "axes", "env", "needs", "inputs"),
 }
 # Variables that the user's shell changes by itself.
 _SHELL_STATE = {"_", "PWD", "OLDPWD", "SHLVL"}
@@ -61,10 +61,10 @@ class Key(NamedTuple):
 
 
 class Handover(NamedTuple):
-    """What one of a job's needs gives it."""
+    """What one of a job's needs gives it. Each part is "" if it is not known."""
 
     fingerprint: str  # the need's own
-    content: str  # a digest of its artifacts and exports, without their times; "" if it has none
+    content: str  # a digest of its artifacts and exports, without their times
 
     @classmethod
     def of(cls, record: JobRecord) -> "Handover":
@@ -75,22 +75,28 @@ class Surroundings(NamedTuple):
     """What a job gets that the plan does not hold."""
 
     machine: str  # the engine's id, or this machine's
-    images: Mapping[str, str]  # digests, by part; empty with no container
-    tree: SourceTree
+    kind: MachineKind
+    gpus: Sequence[str]  # their models
+    images: Mapping[str, str]  # digests: the job's own under "", and its services'; or none
+    tree: SourceTree  # only its `inputs`, if it has any
     tree_parts: Mapping[str, str]
     environment: JobEnvironment
     needs: Mapping[str, Handover]
 
 
 def job_key(plan: Plan, job: Job, given: Surroundings) -> Key:
-    visible_gpus = os.environ.get(VISIBLE_DEVICES[job.gpu]) if job.gpu in VISIBLE_DEVICES else None
-    parts = {
-        "ci-matrix itself": _own_code(),
-        "machine": canonical_digest([given.machine, visible_gpus]),
-        **given.images,
-        **given.tree_parts,
-        **dict(_settings(plan, job)),
-    }
+    """With `inputs` and a container, it is the same in any commit, clone or machine of a kind."""
+    is_portable = bool(job.inputs and given.images)
+    parts = {"ci-matrix itself": _own_code(), **given.tree_parts, **dict(_settings(plan, job))}
+    if is_portable and not job.docker.devices:
+        runner = plan.runners.get(job.runner)
+        parts["kind of machine"] = canonical_digest([given.kind, runner and runner.targets])
+    else:
+        parts["machine"] = canonical_digest(given.machine)
+    if given.gpus:
+        parts["GPUs"] = canonical_digest(given.gpus)
+    for service, digest in given.images.items():
+        parts[f"image of service {service}" if service else "image"] = digest
     for name, value in variables_to_compare(job, given.environment.variables).items():
         parts[f"variable {name}"] = canonical_digest(value)
     for name, value in given.environment.secrets.items():
@@ -98,26 +104,24 @@ def job_key(plan: Plan, job: Job, given: Surroundings) -> Key:
     if not given.images:
         parts[ENVIRONMENT] = canonical_digest(_inherited_variables())
         parts[OUTSIDE_LINKS] = outside_links(given.tree)
+    obstacle = _obstacle(job)
     for name, need in given.needs.items():
-        parts[f"need {name}"] = canonical_digest(need)
-    return Key(parts, _obstacle(job, given))
+        # Without a container, a need may have left anything on the machine.
+        seen = [] if is_portable else [need.fingerprint]
+        if plan.jobs[name].hands_over:
+            seen.append(need.content)
+        if not all(seen):
+            obstacle = f"it needs {name}, which is never reused"
+        if seen:
+            parts[f"need {name}"] = canonical_digest(seen)
+    return Key(parts, obstacle)
 
 
-def image_parts(own: str | None, services: Mapping[str, str]) -> dict[str, str]:
-    """The `images` of `Surroundings`, from the digests of a job's image and its services'."""
-    if own is None:
-        return {}
-    return {"image": own, **{f"image of service {name}": each for name, each in services.items()}}
-
-
-def _obstacle(job: Job, given: Surroundings) -> str:
+def _obstacle(job: Job) -> str:
     if job.keyword:
         return "-k leaves out some of its tests"
     if job.docker.volumes:
         return "what is in its `docker.volumes` is not known"
-    for name, need in given.needs.items():
-        if not need.fingerprint:
-            return f"it needs {name}, which is never reused"
     return ""
 
 
@@ -151,7 +155,8 @@ def _inherited_variables() -> dict[str, str]:
 def canonical_digest(value: object) -> str:
     """The same for equal values, in whatever order their mappings were filled."""
     # Not msgspec, which refuses the surrogates that stand for bytes that are not UTF-8.
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    text = json.dumps(value, sort_keys=True, default=msgspec.structs.asdict)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _private_digest(value: str, salt: bytes) -> str:

@@ -11,6 +11,8 @@ from ci_matrix.runner.reuse.key import canonical_digest
 from ci_matrix.workspace import artifacts
 from ci_matrix.workspace.hashing import file_id
 
+ARTIFACTS = "artifacts.tar"  # in the job's folder
+
 
 def report_files(record: JobRecord) -> list[Path]:
     """All of the job's files but its logs and its artifact archive."""
