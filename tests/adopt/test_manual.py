@@ -4,9 +4,13 @@ import yaml
 
 from tests.project import REPOSITORY
 
-WORKFLOW, MATRIX, PROVIDERS = re.findall(
-    r"```yaml\n(.*?)```", (REPOSITORY / "docs/adopting.md").read_text(), re.DOTALL
-)
+
+def examples(page):
+    return re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs" / page).read_text(), re.DOTALL)
+
+
+WORKFLOW, MATRIX, *_ = examples("import-github.md")
+PROVIDERS = examples("adopting.md")[-1]
 
 
 def test_the_example_becomes_what_the_manual_shows(project, imported):

@@ -8,12 +8,12 @@ from ci_matrix.adopt.model import Combination, ImportedConfig, TextParts, Untran
 from ci_matrix.providers.github.importer import caches
 from ci_matrix.providers.github.importer.action_use import ActionUse
 
-_TABLE = Path(__file__).with_suffix(".yaml")
+TABLE = Path(__file__).with_suffix(".yaml")
 
 
 def only_installs(use: ActionUse) -> bool:
     """Whether the action checks nothing, and so may run before the steps that it followed."""
-    return use.name in tools.read_table(_TABLE)
+    return use.name in tools.read_table(TABLE)
 
 
 def translate(
@@ -22,7 +22,7 @@ def translate(
     """Returns the action's outputs, or None if only GitHub can run it."""
     if caches.is_cache(use):
         return caches.translate(use, combination, config)
-    tool = tools.read_table(_TABLE).get(use.name)
+    tool = tools.read_table(TABLE).get(use.name)
     if tool is None or use.system != "Linux":
         return None
 
