@@ -107,7 +107,7 @@ class _Sources:
             if is_imported or search.is_generated(folder.read(name, lenient=True).text):
                 continue
             config = self._read(folder, name)
-            reason = search.reason_to_pass_over(config) if config else "it has no jobs"
+            reason = search.reason_to_pass_over(name, config) if config else "it has no jobs"
             if config and not reason:
                 configs[name] = config
             else:

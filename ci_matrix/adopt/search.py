@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ci_matrix.adopt.model import ImportedConfig, Importer, to_text
 from ci_matrix.files import GENERATED_MARK
 
+# Words in a file's name. A release builds too, but a second copy of it would publish twice.
+_TEST_NAMES = {"ci", "test", "tests", "testing"}
+_OTHER_NAMES = {"release", "publish", "deploy", "update", "codeql", "coverity", "scorecard"}
 _BUILDS_OR_TESTS = re.compile(
     r"""(?<![\w.-])(
         g?make | cmake | ctest | ninja | meson | bazel(isk)? | scons | msbuild | xcodebuild
@@ -14,7 +17,7 @@ _BUILDS_OR_TESTS = re.compile(
         | pytest | unittest | tox | nox | spin | mvnw? | gradlew? | sbt | rake | rspec | phpunit
         | (cargo|cross|go|dotnet|swift|zig|hatch|pdm|poetry|pixi|uv|just|p?npm|yarn|bun|setup\.py)
           \b.*\b(build|build_ext|tests?|nextest|check)
-        | [\w./-]*(build|test|check)[\w./-]*\.(sh|py|ps1|bat)
+        | [\w./-]*(build|test|check|make)[\w./-]*\.(sh|py|ps1|bat)
     )(?![\w.-])""",
     re.VERBOSE,
 )
@@ -32,15 +35,20 @@ def is_generated(text: str) -> bool:
     return text.startswith(GENERATED_MARK)
 
 
-def reason_to_pass_over(config: ImportedConfig) -> str:
+def reason_to_pass_over(path: str, config: ImportedConfig) -> str:
     """Why the file is not one that builds and tests, or "" if it is."""
     if not any(map(_checks_changes, config.pipelines.values())):
         return "no pull request, push to a branch or schedule starts it"
+    words = set(re.split(r"[^a-z]+", PurePosixPath(path).stem.lower()))
+    if words & _TEST_NAMES:
+        return ""
+    if words & _OTHER_NAMES:
+        return "its name says that it does something else"
     scripts = {
-        to_text(step.run)
+        str(step.source) if step.todo else to_text(step.run)
         for combination in config.combinations()
         for step in combination.steps
-        if step.source and not step.todo
+        if step.source
     }
     lines = (line[:500] for script in scripts for line in script.splitlines())
     if not any(_BUILDS_OR_TESTS.search(line) for line in lines if line.lstrip()[:1] != "#"):

@@ -43,8 +43,11 @@ def test_with_no_file_it_takes_those_that_build_and_test(project):
     workflow(project, "nightly", "{schedule: [{cron: '0 3 * * *'}]}", slow="ci/run_tests.sh")
     workflow(project, "greet", hello="echo welcome")
     workflow(project, "release", "{push: {tags: ['v*']}}", publish="make dist")
+    workflow(project, "publish-docs", "push", site="make html")
+    workflow(project, "unit-tests", unit="./go")
     said = project.cli("import").ok().err
-    assert list(project.jobs()) == ["test", "slow"]
+    assert list(project.jobs()) == ["test", "slow", "unit"]
+    assert "publish-docs.yml is not imported: its name" in said
     assert "greet.yml is not imported: no step calls a build or test tool" in said
     assert "release.yml is not imported: no pull request" in said
 
