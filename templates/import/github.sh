@@ -47,8 +47,11 @@ start() {
   fi
   workspace=$PWD
   [ "$os" != Windows ] || workspace=$(pwd -W) own=$(cd "$own" && pwd -W)
-  parent=${workspace%/*}
+  # On GitHub, steps can write beside the workspace, and it is named after the repository.
+  parent=$(dirname "$workspace")
+  [ -w "$parent" ] || [ "$parent" != / ] || sudo -n chown "$(id -u)" / 2> /dev/null || :
   [ -w "$parent" ] || parent=$own/temp
+  [ "$os" = Windows ] || [ -e "$parent/${repository#*/}" ] || ln -s "$workspace" "$parent/${repository#*/}"
   set_variables GHA "$own/github.sh" JOB_STATUS success GITHUB_ACTIONS true \
     GITHUB_ENV "$CI_MATRIX_ENV" GITHUB_PATH "$own/path" GITHUB_OUTPUT "$own/output" \
     GITHUB_STEP_SUMMARY "$own/summary" GITHUB_EVENT_PATH "$GITHUB_EVENT_PATH" \

@@ -24,18 +24,22 @@ class Run:
         return (self.store / f"results-{job}" / self.record(job)["log"]).read_text()
 
 
-def act(project, pipeline, event, payload, secrets=None, env=None):
-    """One run, with artifacts of its own. `env` is what every runner has."""
+def act(project, pipeline, event, payload, **options):
+    workflow = f".github/workflows/ci-matrix-{pipeline}.yml"
+    return act_on(project, workflow, event, payload, **options)
+
+
+def act_on(project, workflow, event, payload, secrets=None, env=None, stand_ins=None):
+    """One run, with artifacts of its own. `env` is what every runner has.
+
+    `stand_ins` has a folder for each further action that the workflow uses.
+    """
     work = Path(tempfile.mkdtemp(dir=project.root.parent))
     (work / "store").mkdir()
     (work / "event.json").write_text(json.dumps(payload))
     command = [tool("act"), event, "--json", "-e", work / "event.json"]
-    command += [
-        "-W",
-        f".github/workflows/ci-matrix-{pipeline}.yml",
-        "-P",
-        "ubuntu-24.04=-self-hosted",
-    ]
+    command += ["-W", workflow, "-P", "ubuntu-24.04=-self-hosted"]
+    command += [f"--local-repository={name}={path}" for name, path in (stand_ins or {}).items()]
     command += ["--pull=false", "--action-offline-mode", "--no-cache-server"]
     command += ["--cache-server-addr=127.0.0.1", "--artifact-server-addr=127.0.0.1"]
     command += ["--container-daemon-socket=-", f"--action-cache-path={work}/act"]

@@ -87,10 +87,10 @@ def set_services(node: Node, context: Context, draft: Draft) -> dict[str, Value]
         name = to_text(validated((str(key).lower(),), scalars.host_name))
         if draft.system != "Linux":
             raise UntranslatableError("services need a Linux runner")
+        _set_service(f"services.{name}", keys, context, combination)
         if on_localhost:  # only a container can join the services' network
             combination.settings["image"] = STAND_IN
         combination.settings[f"services.{name}.image"] = image
-        _set_service(f"services.{name}", keys, context, combination)
         for index, entry in enumerate(as_list(keys.get("ports"))):
             port = _PORT.fullmatch(to_text(_known(entry, context)))
             if not port:
@@ -107,19 +107,20 @@ def set_services(node: Node, context: Context, draft: Draft) -> dict[str, Value]
 def _set_service(
     path: str, keys: dict[str, Node], context: Context, combination: Combination
 ) -> None:
+    settings: dict[str, TextParts] = {}
     for name, value in as_mapping(keys.get("env")).items():
         validated((str(name),), scalars.variable)
-        combination.settings[f"{path}.env.{name}"] = validated(_known(value, context), scalars.text)
+        settings[f"{path}.env.{name}"] = validated(_known(value, context), scalars.text)
     if "command" in keys:
         command = validated(_known(keys["command"], context), scalars.command_words)
-        combination.settings[f"{path}.command"] = command
+        settings[f"{path}.command"] = command
     for flag, text in _options(keys.get("options"), context):
         name, equals, assigned = text.partition("=")
         if flag == "--health-cmd":
-            combination.settings[f"{path}.ready"] = (Substitution(text),)
+            settings[f"{path}.ready"] = (Substitution(text),)
         elif flag in ("-e", "--env") and equals:
             validated((name,), scalars.variable)
-            combination.settings[f"{path}.env.{name}"] = (Substitution(assigned),)
+            settings[f"{path}.env.{name}"] = (Substitution(assigned),)
         elif flag == "--entrypoint":
             raise UntranslatableError("a service's entry point cannot be replaced; build an image")
         elif not _NO_EFFECT.fullmatch(flag):
@@ -129,6 +130,7 @@ def _set_service(
             raise UntranslatableError(f"a service has no `{key}` here; build an image for it")
         if key not in ("image", "env", "command", "options", "ports"):
             combination.add_todo(node.at, f"the service's `{key}` is left out")
+    combination.settings |= settings
 
 
 def _keys(node: Node, context: Context) -> dict[str, Node]:

@@ -15,6 +15,7 @@ from ci_matrix.providers.github.importer import artifacts, provider_steps, varia
 from ci_matrix.providers.github.importer.draft import Draft, Link
 
 _HELPER_SCRIPT = "github.sh"
+_PARENT_FOLDER = re.compile(r"(?<![\w./])\.\./\w")
 
 
 def finish(drafts: dict[Link, Draft], config: ImportedConfig) -> None:
@@ -44,10 +45,12 @@ def _finish_job(draft: Draft, read_by_later_jobs: set[str]) -> None:
         combination.add_failing_step(Text.of("", draft.source.at), message, LAST_POSITION)
 
     texts = [text for step in combination.steps if not step.todo for text in step.texts]
-    names = draft.words | set(re.findall(r"\w+", " ".join(map(to_text, texts))))
+    code = "\n".join(map(to_text, texts))
+    names = draft.words | set(re.findall(r"\w+", code))
     names.update(variable.name for variable in read)
     uses_helper = any("$GHA" in to_text(one.definition) for one in read)
-    if variables.pass_to_job(names, read, combination) or uses_helper:
+    may_leave_workspace = "image" not in combination.settings and _PARENT_FOLDER.search(code)
+    if variables.pass_to_job(names, read, combination) or uses_helper or may_leave_workspace:
         events = {draft.config.pipelines[name]["on"] for name in combination.pipelines}
         event = "" if "push" in events or not events else f" {min(map(str, events))}"
         run = f"{tools.script_call(_HELPER_SCRIPT, draft.project, draft.config)} start{event}"
