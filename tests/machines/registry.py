@@ -55,6 +55,11 @@ class Registry:
         """It holds the digest of the tag's manifest."""
         return self._data / "repositories" / path / "_manifests/tags" / tag / "current/link"
 
+    def result_blobs(self):
+        """The files of the layers of all stored results."""
+        manifests = [self.manifest(tag) for tag in self.tags() if tag.startswith("result-")]
+        return [self.blob_file(layer["digest"]) for each in manifests for layer in each["layers"]]
+
     def blob_file(self, digest):
         """Where it is stored, for a test that damages it."""
         name = digest.removeprefix("sha256:")

@@ -1,0 +1,76 @@
+"""No stored state changes a result; and the histories that say so would notice if it did."""
+
+import os
+
+import pytest
+
+from ci_matrix.records.run import StepRecord
+from ci_matrix.runner.reuse import key, lookup, stored_files
+from ci_matrix.workspace.contents import Contents
+from ci_matrix.workspace.git_folder import GitFolder
+from tests.runner.reuse.histories import History, MismatchError
+
+pytestmark = pytest.mark.usefixtures("plain_environment")
+
+STEPS = int(os.environ.get("CI_MATRIX_HISTORY_STEPS", "0"))
+SEED = int(os.environ.get("CI_MATRIX_HISTORY_SEED", "1"))
+
+
+def test_with_no_container(host):
+    history = History(host, SEED)
+    history.play(STEPS or 25)
+    assert history.reused == {"records"}
+
+
+def test_in_containers_with_a_registry(docker, registry, monkeypatch):
+    for name, value in registry.variables(registry.writer).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("CI_MATRIX_REGISTRY", registry.repository)
+    history = History(docker, SEED, registry)
+    history.play(STEPS or 10)
+    history.play(3, ["lose_the_records"])
+    assert registry.repository in history.reused
+
+
+def _trust_times(patch):
+    patch.setattr(Contents, "_mtime", lambda self, name: self.files[name].mtime)
+
+
+def _keep_any_cache(patch):
+    patch.setattr(StepRecord, "was_cut_short", False)
+
+
+def _leave_out(part):
+    def fault(patch):
+        parts = GitFolder.parts
+        patch.setattr(GitFolder, "parts", lambda self: parts(self) | {part: b""})
+
+    return fault
+
+
+def _ignore_links(patch):
+    for module in (key, lookup):
+        patch.setattr(module, "outside_links", lambda tree: "")
+
+
+def _trust_stored_files(patch):
+    patch.setattr(stored_files, "are_intact", lambda record, stop: record.artifact.exists())
+
+
+@pytest.mark.parametrize(
+    ("fault", "moves"),
+    [
+        (_trust_times, ["edit", "restore_an_older_file"]),
+        (_keep_any_cache, ["time_out"]),
+        (_leave_out("git index"), ["edit", "stage"]),
+        (_leave_out("git refs"), ["move_another_branch"]),
+        (_ignore_links, ["change_a_links_target"]),
+        (_trust_stored_files, ["damage"]),
+    ],
+    ids=["times", "cut short", "index", "refs", "links", "digests"],
+)
+def test_a_planted_fault_is_found(host, monkeypatch, fault, moves):
+    """The usual run keeps to the moves that can show it. A long one has them all."""
+    fault(monkeypatch)
+    with pytest.raises(MismatchError):
+        History(host, SEED).play(STEPS or 100, None if STEPS else moves)
