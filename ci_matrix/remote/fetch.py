@@ -176,6 +176,8 @@ class _Fetcher:
         def is_wanted(job: RemoteJob) -> bool:
             if job.status and job.status.broke:
                 return job.name in broken
+            if job.status is Status.PASSED and job.name in broken:
+                return True  # a passing log shows which of the failed log's errors are usual
             return job.name in with_coverage and self._is_worth_downloading(job)
 
         runs = split_runs(self._plan, self._client.runs(commit)).latest

@@ -19,6 +19,7 @@ from ci_matrix.report.coverage.runs import run_coverage
 from ci_matrix.report.evidence import Evidence
 from ci_matrix.report.failure import Failure, read_failure
 from ci_matrix.report.model import Group, JobState, Outcome, Report, Row, Verdict
+from ci_matrix.report.passing_logs import PassingLogs
 from ci_matrix.report.test_history import shards_with_tests
 from ci_matrix.report.tests import TestTally
 from ci_matrix.report.verdict import Classifier, label
@@ -31,6 +32,7 @@ def build_report(evidence: Evidence) -> Report:
     warnings = [*evidence.warnings, *filter(None, [evidence.base_error])]
     rules = _rules(evidence, warnings)
     classifier = Classifier(evidence, rules)
+    passing_logs = PassingLogs(evidence, rules)
     rows = _job_rows(evidence)
     failures: dict[str, Failure] = {}
     for job in head.jobs:
@@ -38,7 +40,13 @@ def build_report(evidence: Evidence) -> Report:
         if job.status.succeeded:
             finding = classifier.of_success(job)
         elif job.status.broke:
-            failure = failures[job.name] = read_failure(job, rules, _secrets(job, evidence))
+            baseline = None
+            passing = passing_logs.of(job)
+            if passing:
+                baseline = passing.baseline
+                rows[job.name] = replace(rows[job.name], baseline=safe_line(str(passing.path)))
+            failure = read_failure(job, rules, _secrets(job, evidence), baseline)
+            failures[job.name] = failure
             warnings += failure.problems
             finding = classifier.of_failure(job, failure)
             rows[job.name] = replace(rows[job.name], failed_tests=failure.tests)

@@ -14,6 +14,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     head: RunRecord
     earlier: Sequence[RunRecord] = ()  # other runs or attempts of the same commit
     bases: Sequence[RunRecord] = ()  # the change's own base first, then trunk
+    recent: Sequence[RunRecord] = ()  # of any code, newest first; only their logs are of use
     base_error: str = ""  # why a base could not be looked up; no failure is then called new
     warnings: Sequence[str] = ()
     urls: Mapping[str, str] = {}  # each job's page, by its name

@@ -13,7 +13,7 @@ from ci_matrix.masking import Masker
 from ci_matrix.records import test_results
 from ci_matrix.records.run import JobRecord, Status, StepRecord
 from ci_matrix.records.test_results import TestStatus
-from ci_matrix.report.causes import Cause, Rules, causes_in, failed_tests_in, find_causes
+from ci_matrix.report.causes import Baseline, Cause, Rules, causes_in, failed_tests_in, find_causes
 from ci_matrix.report.causes.blocks import read_blocks
 from ci_matrix.report.causes.cause import digest, excerpt_line
 from ci_matrix.text import safe_line
@@ -44,14 +44,21 @@ class Failure(Struct, frozen=True, kw_only=True):
         return (self.cause.identity,)
 
 
-def read_failure(job: JobRecord, rules: Rules, secrets: Sequence[str] = ()) -> Failure:
+def read_failure(
+    job: JobRecord, rules: Rules, secrets: Sequence[str] = (), baseline: Baseline | None = None
+) -> Failure:
     """`secrets` are masked once more in the decoded text, which an older version may have kept."""
     problems = []
     logged: list[Cause] = []
+    likeliest: list[Cause] = []
     tail: tuple[str, ...] = ()
     try:
         tail = _last_lines(job.log, job.failed_step)
-        logged = _logged_causes(job, rules, MAX_CAUSES)
+        logged = likeliest = _logged_causes(job, rules, MAX_CAUSES)
+        # Only the cause goes by the baseline. The identities are compared with the base's, which
+        # was read without it.
+        if baseline:
+            likeliest = _logged_causes(job, rules, MAX_CAUSES, baseline)
         if not job.log.stat().st_size:
             problems.append("its log is empty, or was not fetched")
     except OSError as error:
@@ -78,7 +85,7 @@ def read_failure(job: JobRecord, rules: Rules, secrets: Sequence[str] = ()) -> F
         return safe_line(masker.mask_text(text))
 
     return Failure(
-        cause=_map_text(_likeliest(job, [*logged, *tests], tail), shown),
+        cause=_map_text(_likeliest(job, [*likeliest, *tests], tail), shown),
         step=safe_line(job.failed_step.title) if job.failed_step else "",
         last_line=shown(tail[-1]) if tail else "",
         tests=tuple(shown(test.text) for test in tests),
@@ -141,14 +148,16 @@ class _BoundedReader:
         return self._file.read(max(0, min(size, self._end - self._file.tell())))
 
 
-def _logged_causes(job: JobRecord, rules: Rules, limit: int) -> list[Cause]:
+def _logged_causes(
+    job: JobRecord, rules: Rules, limit: int, baseline: Baseline | None = None
+) -> list[Cause]:
     """Best first, for each failed step; or for the whole log, if the steps are not known.
 
     The output of other steps is left out: a later `always` step may print errors of its own.
     """
     steps = job.tries[-1].steps if job.tries else ()
     if not steps:
-        return find_causes(job.log, rules=rules, limit=limit)
+        return find_causes(job.log, rules=rules, limit=limit, baseline=baseline)
     causes = []
     with job.log.open("rb") as file:
         for step in steps:
@@ -156,7 +165,11 @@ def _logged_causes(job: JobRecord, rules: Rules, limit: int) -> list[Cause]:
                 continue
             file.seek(0)
             causes += causes_in(
-                _BoundedReader(file, step.end), start=step.offset, rules=rules, limit=limit
+                _BoundedReader(file, step.end),
+                start=step.offset,
+                rules=rules,
+                limit=limit,
+                baseline=baseline,
             )
     return causes
 

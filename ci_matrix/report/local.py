@@ -49,6 +49,7 @@ def local_evidence(root: Path, plan: Plan | None, head: RunRecord, base: str = "
         head=head,
         earlier=[run for run in others if run.commit == head.commit],
         bases=bases,
+        recent=[run for run in others if run.host == head.host],
         base_error=missing if base and not own else "",
         warnings=warnings,
         plan=plan,

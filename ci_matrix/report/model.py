@@ -89,6 +89,7 @@ class Row(Struct, frozen=True, kw_only=True):
     start: float | None = None  # seconds into the run
     seconds: float = 0
     log: str = ""
+    baseline: str = ""  # for a failed job, the passing log that its own was compared with
     url: str = ""
     verdict: Verdict | None = None  # for a job that failed, or passed only on another try
     because: str = ""  # the reason for the verdict

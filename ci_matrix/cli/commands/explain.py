@@ -9,7 +9,16 @@ from ci_matrix.cli.display.output import paint, print_json, warn
 from ci_matrix.cli.options import json_option, project_location, project_options
 from ci_matrix.errors import BadFileError
 from ci_matrix.files import open_decompressed
-from ci_matrix.report.causes import Cause, Rules, causes_in, failed_tests, find_causes, load_rules
+from ci_matrix.report.causes import (
+    Baseline,
+    Cause,
+    Rules,
+    causes_in,
+    failed_tests,
+    find_causes,
+    load_rules,
+    read_baseline,
+)
 from ci_matrix.report.causes.rulefile import named_rule_files
 from ci_matrix.text import printable
 
@@ -35,9 +44,17 @@ class Explanation(NamedTuple):
     type=click.Path(path_type=Path),
     help="Try this file's rules first.",
 )
+@click.option(
+    "--baseline",
+    metavar="LOG",
+    type=click.Path(path_type=Path),
+    help="A passing log of the same job. What it says too is discounted.",
+)
 @json_option
 @project_options
-def command(logs: tuple[str, ...], rule_files: tuple[Path, ...], as_json: bool) -> None:
+def command(
+    logs: tuple[str, ...], rule_files: tuple[Path, ...], baseline: Path | None, as_json: bool
+) -> None:
     """Find the cause of a failure in any build log.
 
     A LOG is a log, a JUnit file named *.xml, or - for standard input. Any may be gzipped.
@@ -45,10 +62,14 @@ def command(logs: tuple[str, ...], rule_files: tuple[Path, ...], as_json: bool) 
     \b
     Examples:
       ci-matrix explain build.log
+      ci-matrix explain build.log --baseline passing.log
       make 2>&1 | ci-matrix explain - --json
     """
     rules = _rules(rule_files)
-    explanations = [_explain(log, rules) for log in logs]
+    passing = read_baseline(baseline, rules) if baseline else None
+    if passing and passing.is_empty:
+        warn(["the baseline is empty, so nothing is discounted"])
+    explanations = [_explain(log, rules, passing) for log in logs]
     readable = [each for each in explanations if not each.error]
     if as_json:
         print_json([_as_json(each) for each in explanations])
@@ -59,15 +80,15 @@ def command(logs: tuple[str, ...], rule_files: tuple[Path, ...], as_json: bool) 
         raise BadFileError(problems)
 
 
-def _explain(name: str, rules: Rules) -> Explanation:
+def _explain(name: str, rules: Rules, baseline: Baseline | None) -> Explanation:
     path = printable(name, _MAX_PATH_WIDTH)
     try:
         if name == "-":
             with open_decompressed(cast(BufferedReader, sys.stdin.buffer), name, "log") as log:
-                return Explanation(path, causes_in(log, rules=rules))
+                return Explanation(path, causes_in(log, rules=rules, baseline=baseline))
         if name.lower().endswith((".xml", ".xml.gz")):
             return Explanation(path, failed_tests(Path(name)))
-        return Explanation(path, find_causes(Path(name), rules=rules))
+        return Explanation(path, find_causes(Path(name), rules=rules, baseline=baseline))
     except BadFileError as error:
         return Explanation(path, [], error)
 

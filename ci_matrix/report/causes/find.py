@@ -5,9 +5,11 @@ from itertools import islice
 from pathlib import Path
 
 from ci_matrix.files import open_decompressed
+from ci_matrix.report.causes.baseline import Baseline, Comparison
 from ci_matrix.report.causes.blocks import BLOCK_BYTES, MARGIN, Stream, read_blocks
 from ci_matrix.report.causes.cause import Cause, excerpt_line, identity
 from ci_matrix.report.causes.rank import rank
+from ci_matrix.report.causes.rank_by_baseline import rank_by_baseline
 from ci_matrix.report.causes.rule import Rules
 from ci_matrix.report.causes.rulefile import load_rules
 from ci_matrix.report.causes.scan import Hit, scan
@@ -17,21 +19,41 @@ MAX_CAUSES = 10
 
 
 def find_causes(
-    path: Path, *, start: int = 0, rules: Rules | None = None, limit: int = MAX_CAUSES
+    path: Path,
+    *,
+    start: int = 0,
+    rules: Rules | None = None,
+    limit: int = MAX_CAUSES,
+    baseline: Baseline | None = None,
 ) -> list[Cause]:
     """The causes after byte `start`, best first. Raises BadFileError if the log is unreadable."""
     with open_decompressed(path, safe_line(str(path)), "log") as log:
-        return causes_in(log, start=start, rules=rules, limit=limit)
+        return causes_in(log, start=start, rules=rules, limit=limit, baseline=baseline)
 
 
 def causes_in(
-    log: Stream, *, start: int = 0, rules: Rules | None = None, limit: int = MAX_CAUSES
+    log: Stream,
+    *,
+    start: int = 0,
+    rules: Rules | None = None,
+    limit: int = MAX_CAUSES,
+    baseline: Baseline | None = None,
 ) -> list[Cause]:
     """As `find_causes`, for a buffered stream, which is read once."""
     blocks = read_blocks(log, line=1 + _skip(log, start))
     rules = rules or load_rules()
-    hits = rank(scan(blocks, rules), rules)
+    if baseline and not baseline.is_empty:
+        comparison = Comparison(baseline)
+        hits = rank_by_baseline(scan(comparison.reading(blocks), rules), rules, comparison)
+    else:
+        hits = rank(scan(blocks, rules), rules)
     return list(islice(_distinct(map(_cause, hits)), limit))
+
+
+def read_baseline(path: Path, rules: Rules) -> Baseline:
+    """Raises BadFileError if the log is unreadable."""
+    with open_decompressed(path, safe_line(str(path)), "log") as log:
+        return Baseline(log, rules)
 
 
 def _skip(log: Stream, size: int) -> int:

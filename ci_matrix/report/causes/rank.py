@@ -13,9 +13,9 @@ from typing import NamedTuple
 from ci_matrix.report.causes.rule import Role, Rule, Rules
 from ci_matrix.report.causes.scan import Hit, Scan
 
-# A point is lost each time that the distance from the end doubles, beyond _NEAR lines.
+# A point is lost each time that the distance from the end doubles, beyond NEAR lines.
 _POINTS = {Role.CAUSE: 11, Role.SYMPTOM: 7, Role.HINT: 4}
-_NEAR = 10
+NEAR = 10
 _STEP_MARKERS = (Role.STEP, Role.STEP_PASSED, Role.STEP_FAILED)
 _LAST_OUTPUT = Rule(kind="output", match=(), role=Role.GENERIC, before=6)
 _CTEST_FAILED = re.compile(rb"\bTest +#(\d+): .*\*\*\*Failed +[\d.]+ sec")
@@ -24,31 +24,33 @@ _CTEST_ENDS = re.compile(rb"\bTest +#\d+: |^\d+% tests passed")
 _TRACED = re.compile(rb"\++ (?!(echo|printf|exit|return|set|trap|true|test)\b|\w+=)[\w./]")
 
 
-class _Section(NamedTuple):
+class Section(NamedTuple):
     """The hits of one step, where the log marks its steps."""
 
     hits: list[Hit]
+    start: int
     end: int  # the line that distances are measured from
 
 
 def rank(scan: Scan, rules: Rules) -> list[Hit]:
     """The specific errors of the steps that failed; if there are none, their last output."""
-    sections = _failed_sections(scan)
+    sections = failed_sections(scan)
     errors = [hit for section in sections for hit in _ranked_errors(section)]
     if errors:
         return errors
     return [hit for section in sections for hit in _last_output(section, rules)]
 
 
-def _failed_sections(scan: Scan) -> list[_Section]:
+def failed_sections(scan: Scan) -> list[Section]:
     """The steps marked as failed; or else, as one section, all that is not marked as passed."""
-    failed: list[_Section] = []
+    failed: list[Section] = []
     unmarked: list[Hit] = []
     current: list[Hit] = []
+    start = 0
     for hit in _without_handled_errors(scan.hits):
         match hit.rule.role:
             case Role.STEP_FAILED:
-                failed.append(_Section([*current, hit], hit.line))
+                failed.append(Section([*current, hit], start, hit.line))
                 current = []
             case Role.STEP_PASSED:
                 current = []
@@ -57,7 +59,9 @@ def _failed_sections(scan: Scan) -> list[_Section]:
                 current = []
             case _:
                 current.append(hit)
-    return failed or [_Section(unmarked + current, scan.last_line)]
+        if hit.rule.role in _STEP_MARKERS:
+            start = hit.line
+    return failed or [Section(unmarked + current, 0, scan.last_line)]
 
 
 def _without_handled_errors(hits: list[Hit]) -> list[Hit]:
@@ -73,19 +77,22 @@ def _without_handled_errors(hits: list[Hit]) -> list[Hit]:
     return kept
 
 
-def _ranked_errors(section: _Section) -> list[Hit]:
-    """The first error, then what may be further failures, starting with those below it."""
-    hits = _messages(section)
+def _ranked_errors(section: Section) -> list[Hit]:
+    hits = messages(section)
     if not hits:
         return []
-    best = max(hits, key=lambda hit: _points(hit) - log2(1 + (section.end - hit.line) / _NEAR))
-    first = _tests_own_error(_first_of_chain(best, hits), section)
-    min_points = min(_points(first), _POINTS[Role.SYMPTOM])
-    rest = [hit for hit in hits if hit is not first and _points(hit) >= min_points]
-    return [first, *sorted(rest, key=lambda hit: (hit.order < first.order, -_points(hit)))]
+    best = max(hits, key=lambda hit: points(hit) - log2(1 + (section.end - hit.line) / NEAR))
+    return with_further_errors(tests_own_error(first_of_chain(best, hits), section), hits)
 
 
-def _messages(section: _Section) -> list[Hit]:
+def with_further_errors(first: Hit, hits: list[Hit]) -> list[Hit]:
+    """The first error, then what may be further failures, starting with those below it."""
+    min_points = min(points(first), _POINTS[Role.SYMPTOM])
+    rest = [hit for hit in hits if hit is not first and points(hit) >= min_points]
+    return [first, *sorted(rest, key=lambda hit: (hit.order < first.order, -points(hit)))]
+
+
+def messages(section: Section) -> list[Hit]:
     """One hit for each error message, though a message may have several lines that match."""
     hits = [hit for hit in section.hits if hit.rule.role in _POINTS]
     return hits[:1] + [hit for above, hit in pairwise(hits) if not _continues(hit, above)]
@@ -95,22 +102,22 @@ def _continues(hit: Hit, above: Hit) -> bool:
     gap = hit.line - above.line
     if hit.rule is above.rule:
         return gap == 0 or (gap == 1 and hit.rule.joins)
-    return gap <= above.rule.detail and _points(hit) < _points(above)
+    return gap <= above.rule.detail and points(hit) < points(above)
 
 
-def _points(hit: Hit) -> int:
+def points(hit: Hit) -> int:
     return _POINTS.get(hit.rule.role, 0)
 
 
-def _first_of_chain(hit: Hit, hits: list[Hit]) -> Hit:
+def first_of_chain(hit: Hit, hits: list[Hit]) -> Hit:
     """Steps back through earlier errors, for as long as each is within reach of the next."""
     for earlier in reversed(hits[: hits.index(hit)]):
-        if _points(earlier) >= _points(hit) and hit.top - earlier.line <= earlier.rule.reach:
+        if points(earlier) >= points(hit) and hit.top - earlier.line <= earlier.rule.reach:
             hit = earlier
     return hit
 
 
-def _tests_own_error(hit: Hit, section: _Section) -> Hit:
+def tests_own_error(hit: Hit, section: Section) -> Hit:
     """For ctest's bare "Failed", the first error that the test printed, if there is one."""
     failed = _CTEST_FAILED.search(hit.text)
     if not failed:
@@ -120,14 +127,14 @@ def _tests_own_error(hit: Hit, section: _Section) -> Hit:
     above = [other for other in section.hits[:index] if other.test == int(failed[1])]
     below = takewhile(lambda other: not _CTEST_ENDS.search(other.text), section.hits[index + 1 :])
     own = [*above, *(other for other in below if other.test is None)]
-    return next((other for other in own if _points(other) >= _points(hit)), hit)
+    return next((other for other in own if points(other) >= points(hit)), hit)
 
 
-def _last_output(section: _Section, rules: Rules) -> Iterator[Hit]:
+def _last_output(section: Section, rules: Rules) -> Iterator[Hit]:
     """The last thing printed before the step said that it failed, and then that notice itself."""
     if not section.hits:
         return
-    notice = _first_of_chain(section.hits[-1], section.hits)
+    notice = first_of_chain(section.hits[-1], section.hits)
     lines = notice.before.splitlines(keepends=True)
     for index in reversed(range(len(lines))):
         text, below = lines[index].rstrip(), b"".join(lines[index:])

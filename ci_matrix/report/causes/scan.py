@@ -69,6 +69,15 @@ def scan(blocks: Iterable[Block], rules: Rules) -> Scan:
     )
 
 
+def every_hit(blocks: Iterable[Block], rules: Rules) -> Iterator[Hit]:
+    """As `scan`, but with those of passing tests, and however many there are."""
+    offset, tests = 0, TestTracker()
+    for block in blocks:
+        tests.passed_programs(block, offset)  # from which it learns whether lines are numbered
+        yield from _hits(block, rules, offset, tests)
+        offset += block.end
+
+
 def _outside_passed_tests(
     hits: Iterable[Hit], programs: PassedRanges, cases: PassedRanges
 ) -> Iterator[Hit]:
