@@ -127,6 +127,8 @@ def _plain(data: bytes) -> bytes:
     data = b"\n" + _ESCAPES.sub(b"", data)
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n")
+    if b"\nnl\n" in data:  # Travis on macOS can start each line with these two letters
+        data = data.replace(b"\nnl", b"\n")
     if _JOB_AND_STEP.match(data):
         data = _JOB_AND_STEP.sub(b"\n", data)
     return _TIMESTAMP.sub(b"\n", data)[1:]

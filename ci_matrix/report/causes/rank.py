@@ -42,26 +42,28 @@ def rank(scan: Scan, rules: Rules) -> list[Hit]:
 
 
 def failed_sections(scan: Scan) -> list[Section]:
-    """The steps marked as failed; or else, as one section, all that is not marked as passed."""
+    """The steps marked as failed; or else, as one section, all that is not marked as passed.
+
+    When an action fails, its only mark may be an `##[error]` line, which is less certain.
+    """
     failed: list[Section] = []
+    annotated: list[Section] = []
     unmarked: list[Hit] = []
     current: list[Hit] = []
     start = 0
     for hit in _without_handled_errors(scan.hits):
-        match hit.rule.role:
-            case Role.STEP_FAILED:
-                failed.append(Section([*current, hit], start, hit.line))
-                current = []
-            case Role.STEP_PASSED:
-                current = []
-            case Role.STEP:
-                unmarked += current
-                current = []
-            case _:
-                current.append(hit)
-        if hit.rule.role in _STEP_MARKERS:
-            start = hit.line
-    return failed or [Section(unmarked + current, 0, scan.last_line)]
+        role = hit.rule.role
+        if role not in _STEP_MARKERS:
+            current.append(hit)
+            continue
+        if role is Role.STEP_FAILED:
+            failed.append(Section([*current, hit], start, hit.line))
+        elif role is not Role.STEP_PASSED:
+            unmarked += current
+            if any(each.text.startswith(b"##[error]") for each in current):
+                annotated.append(Section(current, start, hit.line))
+        start, current = hit.line, []
+    return failed or annotated or [Section(unmarked + current, 0, scan.last_line)]
 
 
 def _without_handled_errors(hits: list[Hit]) -> list[Hit]:

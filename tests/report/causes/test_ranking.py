@@ -196,3 +196,30 @@ def test_a_failed_tests_own_error_beats_the_verdict_of_ctest(causes):
 def test_a_traced_command_that_fails_in_silence_is_named(causes):
     found = causes("built\n+ grep -q pool list\n+ exit 1\nExited with code 1\n")
     assert (found[0].text, found[0].generic) == ("+ grep -q pool list", True)
+
+
+def test_an_action_that_failed_is_found_among_the_steps_that_follow_it(causes):
+    log = """
+        ##[group]Run some/action@v1
+        ##[error]the image could not be pushed
+        ##[group]Run some/report@v1
+        Error: no coverage report was found
+        Post job cleanup.
+        Failed to save the cache
+    """
+    assert causes(log)[0].line == 2
+
+
+def test_an_attempt_that_was_retried_and_an_allowed_failure_are_not_the_cause(causes):
+    log = """
+        --- step: Lint
+        a.c:1:1: error: too long
+        ci-matrix: step 'Lint' exited with code 1; it has `allow_failure`, so the job goes on
+        --- step: Test
+        E   assert flaky
+        ci-matrix: 2 tests failed (a, b); running only those again
+        --- step: Test (failed tests, retry 1)
+        E   assert steady
+        ci-matrix: failed: in step 'Test', 1 test failed (b)
+    """
+    assert [cause.text for cause in causes(log)] == ["E   assert steady"]

@@ -5,13 +5,15 @@ rules:
     match:
       - '^##\[(group\]Run |section\]Starting: )'
       - '^--- step: '
-      - '^Post job cleanup\.'
       - '^travis_time:start:'
       - '^section_start:\d+:'
       - '^Executing\(%\w+\): '
+      - '^Post job cleanup\.'
   - kind: step
     role: step-passed
-    match: '" exited with 0\.$'
+    match:
+      - '" exited with 0\.$'
+      - '^ci-matrix: .*; (running only those again|it has `allow_failure`, so the job goes on)$'
   - kind: exit
     role: step-failed
     match:
@@ -19,6 +21,7 @@ rules:
       - '^(##\[error\]|Error: )(Process completed|Bash exited) with (exit )?code'
       - '^Exited with code '
       - '^ci-matrix: failed: step .* exited with code \d+$'
+      - '^ci-matrix: failed: in step '
       - '^ERROR: Job failed: (command terminated with )?exit '
       - '^error: Bad exit status from '
   - kind: timeout

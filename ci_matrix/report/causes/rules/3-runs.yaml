@@ -67,6 +67,13 @@ rules:
       - ': version `[^'']+'' not found \(required by '
   - kind: resources
     match: '(?i)\b(No space left on device|Cannot allocate memory|Disk quota exceeded|Too many open files)\b'
+  - kind: exit # a count of failures, whose details are above or below it
+    role: generic
+    reach: 8
+    match:
+      - '^(\[\w+\] )?Tests run: \d+.* <<< (FAILURE|ERROR)!'
+      - '^\s*(Non-zero (exit|wait) status|Parse errors|Failed tests?): +[\dBN]'
+      - '^(Result: FAIL|Failed \d+/\d+ (subtests|test programs)|# Looks like you|Dubious, test)'
   - kind: test
     reach: 2000
     after: 8
@@ -90,7 +97,6 @@ rules:
     match:
       - '^ {2,3}\d+\) \S.*(:|\))$' # mocha, ExUnit
       - '^\d+\) \S+::\w' # PHPUnit
-      - '^\s*(\d+\) )?(Failure|Error):$' # minitest
       - '^\s*Failure/Error: ' # RSpec
   - kind: test
     reach: 2000
@@ -100,6 +106,7 @@ rules:
     match:
       - '^\s*\d+ failing$' # mocha
       - '^There (was|were) \d+ (failure|error)s?:$' # JUnit, PHPUnit
+      - '^\s*(\d+\) )?(Failure|Error):$' # minitest
   - kind: ctest
     reach: 0 # an error in the test's own output says more
     match: '\bTest +#\d+: .*\*\*\*Failed +Required regular expression not found'
@@ -124,6 +131,8 @@ rules:
       - '^(FAIL|ERROR): \w+ \('
       - '^\s*(FAIL:?|not ok) +\S'
       - '^test \S+ \.\.\. FAILED'
+      - '\S\.\.\.\*failed\*$' # EUnit
+      - '^\s*\w[\w ]* [\d.]+ \([^)]+\) \S.* FAILED$' # Karma
       - '\bXCTAssert\w* failed'
       - '^\s*(\[-\]|✗|✘|✕|×) '
   - kind: signal

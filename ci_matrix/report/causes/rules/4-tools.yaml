@@ -64,10 +64,11 @@ rules:
       - '^\s*(Uncaught |Caused by: |Exception in thread ".*" )?([\w$]+(\.|::))*([A-Z]\w*(Error|Exception)|Exception)( \[\w+\])?: +\S'
       - '^([a-z_]\w*\.)*([A-Z]\w*(Error|Exception)|KeyboardInterrupt)$'
       - '^\S+:\d+:in [`''].*\([A-Z][\w:]+\)$'
+      - '^Error: Cannot find module '
       - '^\*\* \([A-Z][\w.]+\) '
   - kind: exception
     role: symptom
     reach: 30
     heading: true
     before: 6
-    match: '^\s*Traceback \(most recent call last\):$'
+    match: ['^\s*Traceback \(most recent call last\):$', '^rake aborted!$']

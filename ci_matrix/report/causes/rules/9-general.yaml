@@ -17,7 +17,7 @@ rules:
       - '\b(exited with|failed with exit) [1-9]'
       - '(?i)\b(pass(ed|es)?|total):? +\d+\W.*\bfail(ed|ures?)?:? +\d'
       - '(?i)^\W*\d+ (failures?|errors?|failed)\W*$'
-      - '^(npm (ERR!|error)|error Command failed|rake aborted)'
+      - '^(npm (ERR!|error)|error Command failed)'
       - '(?i)^\W*((error|failure|fatal)\W+)?((the |some |\d+ )?(build|tests?|job|command|script|compilation|checks?|archive) (has |have )?)?(fail|failed|failures?|errors?|terminated|errored)\W*( (in|with|after) .*)?$'
       - '(?i)^(\W|error|tests?|suites?|run|result|total|found|ran|there|were|was)*\d+ (of \d+ )?(tests?|examples?|runs?|problems?|errors?|failed|passed|failures?|specs?)\b.*\b(fail|error|generated|detected)'
       - '^\d+ warnings? and \d+ errors? generated'
@@ -50,11 +50,14 @@ rules:
       - '^\s*\d+:\d+ +(error|✖) '
       - '^(cp|mv|rm|ln|cd|cat|ls|tar|gzip|mkdir|chmod|sed|install|unzip|find): .*\b(cannot|can''t|not in|No such|denied)'
       - '^[^\s:][^:]*: (No such file or directory|Permission denied|(Is|Not) a directory)$' # perror
+      - '^[a-z][\w.+-]*: (?i:cannot|can''t|could ?n[o'']t|unable to|failed to|unrecognized|unknown) ' # PROGRAM: MESSAGE
   - kind: located
     role: symptom
     reach: 20
     match:
       - '^\s*[\w./+@-]*\w\.[a-zA-Z]\w{0,5}(: ?\d+|\(\d+(,\d+)?\))(:\d+)?:? +\S'
+      - '^[a-z][\w.]*: [\w./-]+\.\w+:\d+: \S' # after an interpreter's name
+      - '\S at \S+ line \d+(, <\w*> line \d+)?\.$' # Perl's die
       - '^In \S+ line \d+:$'
   - kind: difference
     role: hint
@@ -67,4 +70,5 @@ rules:
       - '(?i)(^|[\s\[(:])(errors?|fail(s|ed|ure|ures|ing)?|fatal|exception|panic|abort(ed|ing)?)([\s\]):,!]|\.?$|\. )'
       - '(?i)\b(cannot|can''t|could ?n[o'']t|unable to|not found|no such|does ?n[o'']t (exist|match)|denied|timed out|not (allowed|permitted|supported))\b'
       - '(?i)(^|\s)(invalid|unexpected|undefined|unrecognized|expected|missing|mismatch)[\s:]'
+      - '(?i)\b(no \S+( \S+)? (was |were )?found|exceed(s|ed)|too (many|large|long|big)|out of date|differs?)\b'
       - '\w(Error|Exception)(:|$)'
