@@ -57,6 +57,11 @@ def test_a_fault_in_the_pooling_kernel_turns_the_test_job_red(copy):
     assert run() == (1, ["passed", "failed"])
 
 
+def test_every_job_reads_only_the_kernels_and_can_be_reused():
+    for job in Project(REPOSITORY).plan().jobs.values():
+        assert job.inputs == ("kernels/",) and job.is_shareable
+
+
 def test_a_fork_needs_no_runner_of_its_own_for_pull_requests_or_trunk():
     def runners(*options):
         names = Project(REPOSITORY).jobs("--branch", "fix", "--pipeline", *options)

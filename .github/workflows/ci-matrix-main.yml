@@ -22,6 +22,8 @@ jobs:
     outputs:
       jobs: ${{ steps.plan.outputs.jobs }}
       required: ${{ steps.plan.outputs.required }}
+      reused: ${{ steps.plan.outputs.reused }}
+      digests: ${{ steps.plan.outputs.digests }}
       bundle: ${{ steps.pack.outputs.bundle }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -33,7 +35,18 @@ jobs:
       - name: Choose the jobs
         id: plan
         shell: bash
+        env:
+          CI_MATRIX_SKIP_REUSED: "true"
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
         run: 'ci-matrix ci plan >> "$GITHUB_OUTPUT"'
+      - name: Keep the records of the reused jobs
+        if: steps.plan.outputs.reused != '||'
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: "results-ci-matrix plan (main)"
+          path: .ci-matrix/ci/results
+          include-hidden-files: true
+          overwrite: true
       - name: Pack ci-matrix for the other jobs
         id: pack
         if: steps.plan.outputs.jobs != '||'
@@ -191,9 +204,39 @@ jobs:
           CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
         run: "ci-matrix ci push onnx"
 
+  ci-matrix_share_1__main_:
+    name: "ci-matrix share 1 (main)"
+    needs: [plan, py3_11-gcc12-cpu-debian12-build, py3_11-gcc12-cpu-debian12-test, py3_11-gcc12-cuda13_0-debian12-build, py3_11-clang15-cpu-debian12-build, py3_11-clang15-cpu-debian12-test, py3_11-clang15-rocm5_2-debian12-build, py3_11-gcc12-cpu-asan-debian12-build, py3_11-gcc12-cpu-asan-debian12-test, py3_11-gcc12-cpu-gcov-debian12-build, py3_11-gcc12-cpu-gcov-debian12-test, py3_11-gcc12-cpu-onnx-debian12-build, py3_11-gcc12-cpu-onnx-debian12-test, py3-amdclang-rocmnightly-ubuntu-build, py3-amdclang-rocmnightly-ubuntu-test]
+    if: ${{ !cancelled() && (needs.py3_11-gcc12-cpu-debian12-build.result == 'success' || needs.py3_11-gcc12-cpu-debian12-test.result == 'success' || needs.py3_11-gcc12-cuda13_0-debian12-build.result == 'success' || needs.py3_11-clang15-cpu-debian12-build.result == 'success' || needs.py3_11-clang15-cpu-debian12-test.result == 'success' || needs.py3_11-clang15-rocm5_2-debian12-build.result == 'success' || needs.py3_11-gcc12-cpu-asan-debian12-build.result == 'success' || needs.py3_11-gcc12-cpu-asan-debian12-test.result == 'success' || needs.py3_11-gcc12-cpu-gcov-debian12-build.result == 'success' || needs.py3_11-gcc12-cpu-gcov-debian12-test.result == 'success' || needs.py3_11-gcc12-cpu-onnx-debian12-build.result == 'success' || needs.py3_11-gcc12-cpu-onnx-debian12-test.result == 'success' || needs.py3-amdclang-rocmnightly-ubuntu-build.outputs.outcome == 'success' || needs.py3-amdclang-rocmnightly-ubuntu-test.outputs.outcome == 'success') }}
+    runs-on: "ubuntu-24.04"
+    timeout-minutes: 60
+    continue-on-error: true # later runs only have more to do
+    permissions:
+      contents: read
+      packages: write
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {persist-credentials: false}
+      - uses: ./.github/actions/ci-matrix-install # zizmor: ignore[self-repository]
+        env:
+          CI_MATRIX_BUNDLE_SHA256: ${{ needs.plan.outputs.bundle }}
+      - name: Fetch the results
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: "{shared-py3.11-gcc12-cpu-debian12-build,artifacts-py3.11-gcc12-cpu-debian12-build,shared-py3.11-gcc12-cpu-debian12-test,artifacts-py3.11-gcc12-cpu-debian12-test,shared-py3.11-gcc12-cuda13.0-debian12-build,artifacts-py3.11-gcc12-cuda13.0-debian12-build,shared-py3.11-clang15-cpu-debian12-build,artifacts-py3.11-clang15-cpu-debian12-build,shared-py3.11-clang15-cpu-debian12-test,artifacts-py3.11-clang15-cpu-debian12-test,shared-py3.11-clang15-rocm5.2-debian12-build,artifacts-py3.11-clang15-rocm5.2-debian12-build,shared-py3.11-gcc12-cpu-asan-debian12-build,artifacts-py3.11-gcc12-cpu-asan-debian12-build,shared-py3.11-gcc12-cpu-asan-debian12-test,artifacts-py3.11-gcc12-cpu-asan-debian12-test,shared-py3.11-gcc12-cpu-gcov-debian12-build,artifacts-py3.11-gcc12-cpu-gcov-debian12-build,shared-py3.11-gcc12-cpu-gcov-debian12-test,artifacts-py3.11-gcc12-cpu-gcov-debian12-test,shared-py3.11-gcc12-cpu-onnx-debian12-build,artifacts-py3.11-gcc12-cpu-onnx-debian12-build,shared-py3.11-gcc12-cpu-onnx-debian12-test,artifacts-py3.11-gcc12-cpu-onnx-debian12-test,shared-py3-amdclang-rocmnightly-ubuntu-build,artifacts-py3-amdclang-rocmnightly-ubuntu-build,shared-py3-amdclang-rocmnightly-ubuntu-test,artifacts-py3-amdclang-rocmnightly-ubuntu-test}"
+          merge-multiple: true
+          path: .ci-matrix/ci/artifacts
+      - name: Push them
+        shell: bash
+        env:
+          CI_MATRIX_REGISTRY_USERNAME: ${{ github.actor }}
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
+        run: "ci-matrix ci share -- py3.11-gcc12-cpu-debian12-build py3.11-gcc12-cpu-debian12-test py3.11-gcc12-cuda13.0-debian12-build py3.11-clang15-cpu-debian12-build py3.11-clang15-cpu-debian12-test py3.11-clang15-rocm5.2-debian12-build py3.11-gcc12-cpu-asan-debian12-build py3.11-gcc12-cpu-asan-debian12-test py3.11-gcc12-cpu-gcov-debian12-build py3.11-gcc12-cpu-gcov-debian12-test py3.11-gcc12-cpu-onnx-debian12-build py3.11-gcc12-cpu-onnx-debian12-test py3-amdclang-rocmnightly-ubuntu-build py3-amdclang-rocmnightly-ubuntu-test"
+
   py3_11-gcc12-cpu-debian12-build:
     name: "py3.11-gcc12-cpu-debian12-build"
     needs: [plan, image_gcc]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-debian12-build|')
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-debian12-build"}
@@ -208,14 +251,23 @@ jobs:
   py3_11-gcc12-cpu-debian12-test:
     name: "py3.11-gcc12-cpu-debian12-test"
     needs: [plan, image_gcc, py3_11-gcc12-cpu-debian12-build]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-debian12-test|') && (needs.py3_11-gcc12-cpu-debian12-build.result == 'success' || contains(needs.plan.outputs.reused, '|py3.11-gcc12-cpu-debian12-build|')) && needs.image_gcc.result == 'success' }}
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-debian12-test"}
-    steps: *steps
+    steps: &steps1
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {persist-credentials: false}
+      - uses: ./.github/actions/ci-matrix # zizmor: ignore[self-repository]
+        env:
+          CI_MATRIX_BUNDLE_SHA256: ${{ needs.plan.outputs.bundle }}
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
+          CI_MATRIX_REUSED: ${{ needs.plan.outputs.digests }}
 
   py3_11-gcc12-cuda13_0-debian12-build:
     name: "py3.11-gcc12-cuda13.0-debian12-build"
     needs: [plan, image_cuda]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cuda13.0-debian12-build|')
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cuda13.0-debian12-build"}
@@ -224,6 +276,7 @@ jobs:
   py3_11-clang15-cpu-debian12-build:
     name: "py3.11-clang15-cpu-debian12-build"
     needs: [plan, image_clang]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-clang15-cpu-debian12-build|')
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-clang15-cpu-debian12-build"}
@@ -232,14 +285,16 @@ jobs:
   py3_11-clang15-cpu-debian12-test:
     name: "py3.11-clang15-cpu-debian12-test"
     needs: [plan, image_clang, py3_11-clang15-cpu-debian12-build]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3.11-clang15-cpu-debian12-test|') && (needs.py3_11-clang15-cpu-debian12-build.result == 'success' || contains(needs.plan.outputs.reused, '|py3.11-clang15-cpu-debian12-build|')) && needs.image_clang.result == 'success' }}
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-clang15-cpu-debian12-test"}
-    steps: *steps
+    steps: *steps1
 
   py3_11-clang15-rocm5_2-debian12-build:
     name: "py3.11-clang15-rocm5.2-debian12-build"
     needs: [plan, image_rocm]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-clang15-rocm5.2-debian12-build|')
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-clang15-rocm5.2-debian12-build"}
@@ -248,6 +303,7 @@ jobs:
   py3_11-gcc12-cpu-asan-debian12-build:
     name: "py3.11-gcc12-cpu-asan-debian12-build"
     needs: [plan, image_gcc]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-asan-debian12-build|')
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-asan-debian12-build"}
@@ -256,14 +312,16 @@ jobs:
   py3_11-gcc12-cpu-asan-debian12-test:
     name: "py3.11-gcc12-cpu-asan-debian12-test"
     needs: [plan, image_gcc, py3_11-gcc12-cpu-asan-debian12-build]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-asan-debian12-test|') && (needs.py3_11-gcc12-cpu-asan-debian12-build.result == 'success' || contains(needs.plan.outputs.reused, '|py3.11-gcc12-cpu-asan-debian12-build|')) && needs.image_gcc.result == 'success' }}
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-asan-debian12-test"}
-    steps: *steps
+    steps: *steps1
 
   py3_11-gcc12-cpu-gcov-debian12-build:
     name: "py3.11-gcc12-cpu-gcov-debian12-build"
     needs: [plan, image_gcc]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-gcov-debian12-build|')
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-gcov-debian12-build"}
@@ -272,14 +330,16 @@ jobs:
   py3_11-gcc12-cpu-gcov-debian12-test:
     name: "py3.11-gcc12-cpu-gcov-debian12-test"
     needs: [plan, image_gcc, py3_11-gcc12-cpu-gcov-debian12-build]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-gcov-debian12-test|') && (needs.py3_11-gcc12-cpu-gcov-debian12-build.result == 'success' || contains(needs.plan.outputs.reused, '|py3.11-gcc12-cpu-gcov-debian12-build|')) && needs.image_gcc.result == 'success' }}
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-gcov-debian12-test"}
-    steps: *steps
+    steps: *steps1
 
   py3_11-gcc12-cpu-onnx-debian12-build:
     name: "py3.11-gcc12-cpu-onnx-debian12-build"
     needs: [plan, image_onnx]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-onnx-debian12-build|')
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-onnx-debian12-build"}
@@ -288,10 +348,11 @@ jobs:
   py3_11-gcc12-cpu-onnx-debian12-test:
     name: "py3.11-gcc12-cpu-onnx-debian12-test"
     needs: [plan, image_onnx, py3_11-gcc12-cpu-onnx-debian12-build]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-onnx-debian12-test|') && (needs.py3_11-gcc12-cpu-onnx-debian12-build.result == 'success' || contains(needs.plan.outputs.reused, '|py3.11-gcc12-cpu-onnx-debian12-build|')) && needs.image_onnx.result == 'success' }}
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-onnx-debian12-test"}
-    steps: *steps
+    steps: *steps1
 
   py3-amdclang-rocmnightly-ubuntu-build:
     name: "py3-amdclang-rocmnightly-ubuntu-build"
@@ -308,14 +369,14 @@ jobs:
   py3-amdclang-rocmnightly-ubuntu-test:
     name: "py3-amdclang-rocmnightly-ubuntu-test"
     needs: [plan, py3-amdclang-rocmnightly-ubuntu-build]
-    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3-amdclang-rocmnightly-ubuntu-test|') && needs.py3-amdclang-rocmnightly-ubuntu-build.outputs.outcome == 'success' }}
+    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3-amdclang-rocmnightly-ubuntu-test|') && (needs.py3-amdclang-rocmnightly-ubuntu-build.outputs.outcome == 'success' || contains(needs.plan.outputs.reused, '|py3-amdclang-rocmnightly-ubuntu-build|')) }}
     runs-on: ["self-hosted", "rocm"]
     timeout-minutes: 75
     continue-on-error: true
     outputs:
       outcome: ${{ job.status }}
     env: {CI_MATRIX_JOB: "py3-amdclang-rocmnightly-ubuntu-test"}
-    steps: *steps
+    steps: *steps1
 
   # The one check to require. A job runs only if it was planned, so counting passes is enough.
   gate:

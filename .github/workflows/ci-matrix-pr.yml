@@ -28,6 +28,8 @@ jobs:
     outputs:
       jobs: ${{ steps.plan.outputs.jobs }}
       required: ${{ steps.plan.outputs.required }}
+      reused: ${{ steps.plan.outputs.reused }}
+      digests: ${{ steps.plan.outputs.digests }}
       bundle: ${{ steps.pack.outputs.bundle }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -39,7 +41,18 @@ jobs:
       - name: Choose the jobs
         id: plan
         shell: bash
+        env:
+          CI_MATRIX_SKIP_REUSED: "true"
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
         run: 'ci-matrix ci plan >> "$GITHUB_OUTPUT"'
+      - name: Keep the records of the reused jobs
+        if: steps.plan.outputs.reused != '||'
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: "results-ci-matrix plan (pr)"
+          path: .ci-matrix/ci/results
+          include-hidden-files: true
+          overwrite: true
       - name: Pack ci-matrix for the other jobs
         id: pack
         if: steps.plan.outputs.jobs != '||'
@@ -60,6 +73,7 @@ jobs:
   py3_11-gcc12-cpu-debian12-build:
     name: "py3.11-gcc12-cpu-debian12-build"
     needs: [plan]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-debian12-build|')
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-debian12-build"}
@@ -74,14 +88,23 @@ jobs:
   py3_11-gcc12-cpu-debian12-test:
     name: "py3.11-gcc12-cpu-debian12-test"
     needs: [plan, py3_11-gcc12-cpu-debian12-build]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-debian12-test|') && (needs.py3_11-gcc12-cpu-debian12-build.result == 'success' || contains(needs.plan.outputs.reused, '|py3.11-gcc12-cpu-debian12-build|')) }}
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-debian12-test"}
-    steps: *steps
+    steps: &steps1
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {persist-credentials: false}
+      - uses: ./.github/actions/ci-matrix # zizmor: ignore[self-repository]
+        env:
+          CI_MATRIX_BUNDLE_SHA256: ${{ needs.plan.outputs.bundle }}
+          CI_MATRIX_REGISTRY_PASSWORD: ${{ github.token }}
+          CI_MATRIX_REUSED: ${{ needs.plan.outputs.digests }}
 
   py3_11-gcc12-cuda13_0-debian12-build:
     name: "py3.11-gcc12-cuda13.0-debian12-build"
     needs: [plan]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cuda13.0-debian12-build|')
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cuda13.0-debian12-build"}
@@ -90,15 +113,16 @@ jobs:
   py3_11-gcc12-cuda13_0-debian12-test:
     name: "py3.11-gcc12-cuda13.0-debian12-test"
     needs: [plan, py3_11-gcc12-cuda13_0-debian12-build]
-    if: contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cuda13.0-debian12-test|')
+    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cuda13.0-debian12-test|') && (needs.py3_11-gcc12-cuda13_0-debian12-build.result == 'success' || contains(needs.plan.outputs.reused, '|py3.11-gcc12-cuda13.0-debian12-build|')) }}
     runs-on: ["self-hosted", "cuda"]
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cuda13.0-debian12-test"}
-    steps: *steps
+    steps: *steps1
 
   py3_11-clang15-cpu-debian12-build:
     name: "py3.11-clang15-cpu-debian12-build"
     needs: [plan]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-clang15-cpu-debian12-build|')
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-clang15-cpu-debian12-build"}
@@ -107,14 +131,16 @@ jobs:
   py3_11-clang15-cpu-debian12-test:
     name: "py3.11-clang15-cpu-debian12-test"
     needs: [plan, py3_11-clang15-cpu-debian12-build]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3.11-clang15-cpu-debian12-test|') && (needs.py3_11-clang15-cpu-debian12-build.result == 'success' || contains(needs.plan.outputs.reused, '|py3.11-clang15-cpu-debian12-build|')) }}
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-clang15-cpu-debian12-test"}
-    steps: *steps
+    steps: *steps1
 
   py3_11-clang15-rocm5_2-debian12-build:
     name: "py3.11-clang15-rocm5.2-debian12-build"
     needs: [plan]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-clang15-rocm5.2-debian12-build|')
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-clang15-rocm5.2-debian12-build"}
@@ -123,15 +149,16 @@ jobs:
   py3_11-clang15-rocm5_2-debian12-test:
     name: "py3.11-clang15-rocm5.2-debian12-test"
     needs: [plan, py3_11-clang15-rocm5_2-debian12-build]
-    if: contains(needs.plan.outputs.jobs, '|py3.11-clang15-rocm5.2-debian12-test|')
+    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3.11-clang15-rocm5.2-debian12-test|') && (needs.py3_11-clang15-rocm5_2-debian12-build.result == 'success' || contains(needs.plan.outputs.reused, '|py3.11-clang15-rocm5.2-debian12-build|')) }}
     runs-on: ["self-hosted", "rocm"]
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-clang15-rocm5.2-debian12-test"}
-    steps: *steps
+    steps: *steps1
 
   py3_11-gcc12-cpu-asan-debian12-build:
     name: "py3.11-gcc12-cpu-asan-debian12-build"
     needs: [plan]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-asan-debian12-build|')
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-asan-debian12-build"}
@@ -140,14 +167,16 @@ jobs:
   py3_11-gcc12-cpu-asan-debian12-test:
     name: "py3.11-gcc12-cpu-asan-debian12-test"
     needs: [plan, py3_11-gcc12-cpu-asan-debian12-build]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-asan-debian12-test|') && (needs.py3_11-gcc12-cpu-asan-debian12-build.result == 'success' || contains(needs.plan.outputs.reused, '|py3.11-gcc12-cpu-asan-debian12-build|')) }}
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-asan-debian12-test"}
-    steps: *steps
+    steps: *steps1
 
   py3_11-gcc12-cpu-gcov-debian12-build:
     name: "py3.11-gcc12-cpu-gcov-debian12-build"
     needs: [plan]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-gcov-debian12-build|')
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-gcov-debian12-build"}
@@ -156,14 +185,16 @@ jobs:
   py3_11-gcc12-cpu-gcov-debian12-test:
     name: "py3.11-gcc12-cpu-gcov-debian12-test"
     needs: [plan, py3_11-gcc12-cpu-gcov-debian12-build]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-gcov-debian12-test|') && (needs.py3_11-gcc12-cpu-gcov-debian12-build.result == 'success' || contains(needs.plan.outputs.reused, '|py3.11-gcc12-cpu-gcov-debian12-build|')) }}
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-gcov-debian12-test"}
-    steps: *steps
+    steps: *steps1
 
   py3_11-gcc12-cpu-onnx-debian12-build:
     name: "py3.11-gcc12-cpu-onnx-debian12-build"
     needs: [plan]
+    if: contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-onnx-debian12-build|')
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-onnx-debian12-build"}
@@ -172,10 +203,11 @@ jobs:
   py3_11-gcc12-cpu-onnx-debian12-test:
     name: "py3.11-gcc12-cpu-onnx-debian12-test"
     needs: [plan, py3_11-gcc12-cpu-onnx-debian12-build]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3.11-gcc12-cpu-onnx-debian12-test|') && (needs.py3_11-gcc12-cpu-onnx-debian12-build.result == 'success' || contains(needs.plan.outputs.reused, '|py3.11-gcc12-cpu-onnx-debian12-build|')) }}
     runs-on: "ubuntu-24.04"
     timeout-minutes: 75
     env: {CI_MATRIX_JOB: "py3.11-gcc12-cpu-onnx-debian12-test"}
-    steps: *steps
+    steps: *steps1
 
   py3-amdclang-rocmnightly-ubuntu-build:
     name: "py3-amdclang-rocmnightly-ubuntu-build"
@@ -192,14 +224,14 @@ jobs:
   py3-amdclang-rocmnightly-ubuntu-test:
     name: "py3-amdclang-rocmnightly-ubuntu-test"
     needs: [plan, py3-amdclang-rocmnightly-ubuntu-build]
-    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3-amdclang-rocmnightly-ubuntu-test|') && needs.py3-amdclang-rocmnightly-ubuntu-build.outputs.outcome == 'success' }}
+    if: ${{ !cancelled() && needs.plan.result == 'success' && contains(needs.plan.outputs.jobs, '|py3-amdclang-rocmnightly-ubuntu-test|') && (needs.py3-amdclang-rocmnightly-ubuntu-build.outputs.outcome == 'success' || contains(needs.plan.outputs.reused, '|py3-amdclang-rocmnightly-ubuntu-build|')) }}
     runs-on: ["self-hosted", "rocm"]
     timeout-minutes: 75
     continue-on-error: true
     outputs:
       outcome: ${{ job.status }}
     env: {CI_MATRIX_JOB: "py3-amdclang-rocmnightly-ubuntu-test"}
-    steps: *steps
+    steps: *steps1
 
   # The one check to require. A job runs only if it was planned, so counting passes is enough.
   gate:

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import sys
+from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Self, TextIO
@@ -19,18 +20,19 @@ from ci_matrix.cli.display.streams import Display
 from ci_matrix.cli.registry_access import registry_access
 from ci_matrix.cli.signals import stop_on_signals
 from ci_matrix.errors import CheckFailedError, MachineError, UsageError, abridge
+from ci_matrix.files import write_atomically
 from ci_matrix.machines.pool import MachineOptions
 from ci_matrix.matrix.choosing_tests import with_test_choices
 from ci_matrix.matrix.decide import Situation, decide
 from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.plan import Plan
-from ci_matrix.providers import registry
+from ci_matrix.providers import registry, reuse
 from ci_matrix.providers.provider import FOLDERS, Event, LogFormat
 from ci_matrix.providers.templating import command_line
 from ci_matrix.records import history
 from ci_matrix.records.log import KEPT
 from ci_matrix.records.run import JobRecord, Status
-from ci_matrix.runner.context import RunRequest, Settings
+from ci_matrix.runner.context import RunRequest, Settings, blank_record
 from ci_matrix.runner.environment import Origin
 from ci_matrix.runner.run import run_alone
 from ci_matrix.text import printable
@@ -39,6 +41,7 @@ from ci_matrix.workspace.manifest import working_tree
 
 _EXIT_CODES = {
     Status.PASSED: 0,
+    Status.CACHED: 0,
     Status.FAILED: CheckFailedError.exit_code,
     Status.TIMED_OUT: CheckFailedError.exit_code,
     Status.CANCELLED: StoppedError.exit_code,
@@ -69,7 +72,7 @@ class ProviderLog(Display):
         self._write(self._format.step_ended().encode())
 
     def job_ended(self, record: JobRecord) -> None:
-        passed = record.status is Status.PASSED
+        passed = record.status.succeeded
         allowed = any(step.failure_allowed for each in record.tries for step in each.steps)
         if not passed or record.flaky or allowed:
             is_error = not (passed or record.unstable)
@@ -78,9 +81,17 @@ class ProviderLog(Display):
 
 
 def run_job(
-    plan: Plan, job: Job, situation: Situation, event: Event, machines: MachineOptions
+    plan: Plan,
+    job: Job,
+    situation: Situation,
+    event: Event,
+    machines: MachineOptions,
+    reused: Mapping[str, str],
 ) -> int:
-    """Run the job, put its files where the provider uploads them, and return the exit code."""
+    """Run the job, put its files where the provider uploads them, and return the exit code.
+
+    `reused` has the digest of each need that the plan took from the registry.
+    """
     decision = decide(plan, situation)[job.name]
     if not decision.runs:
         raise UsageError(
@@ -88,12 +99,18 @@ def run_job(
             "run `ci-matrix generate` and commit the result"
         )
     job = with_test_choices(plan, {job.name: job}, situation)[job.name]
-    received = {
-        need: _downloaded_artifacts(plan, need)
-        for need in decision.needs
-        if plan.jobs[need].hands_over
-    }
-    origin = _origin(plan, situation, event)
+    origin = origin_of(plan, situation, event)
+    try:
+        received = {
+            need: _artifacts_of(plan, need, reused.get(need), machines.build.ca_bundle)
+            for need in decision.needs
+            if plan.jobs[need].hands_over
+        }
+    except MachineError as error:
+        _stage_error(plan, job, origin, str(error))
+        raise
+    is_shared = reuse.is_shared(job, event.provider)
+    may_reuse = is_shared and reuse.may_reuse(plan, situation.pipeline, event.tag)
     is_writer = bool(plan.registry and origin.pipeline in plan.registry.writers)
     machines = replace(machines, in_ci=True, registry=registry_access(plan, is_writer))
     cache = plan.root / FOLDERS.cache
@@ -107,7 +124,7 @@ def run_job(
             plan=plan,
             source_tree=lambda: read_tree(plan.root.absolute(), stop),
             origin=origin,
-            settings=Settings(machines=machines, cache_folder=cache),
+            settings=Settings(machines=machines, cached=may_reuse, cache_folder=cache),
             observer=log,
             stop=stop,
         )
@@ -115,15 +132,20 @@ def run_job(
         (record,) = run.jobs
         if provider_settings.get("post_steps"):
             _put_outputs(plan.root, record)
-        _stage_uploads(plan.root, history.runs_folder(plan.root) / run.id, record)
+        run_folder = history.runs_folder(plan.root) / run.id
+        _stage_uploads(plan.root, run_folder, record)
+        if is_writer and is_shared and record.status.succeeded:
+            from ci_matrix.cli.ci_reuse import stage_result
+
+            stage_result(plan.root, run_folder, job.name)
         click.echo(f"\n{job.name} {verdict(record)}")
-    if record.status is not Status.PASSED:
+    if not record.status.succeeded:
         click.echo(f"To reproduce it, check out {origin.sha[:12] or 'this commit'} and run:")
         click.echo(f"  {_reproduce_command(plan, job, origin)}")
     return _EXIT_CODES.get(record.status, MachineError.exit_code)
 
 
-def _origin(plan: Plan, situation: Situation, event: Event) -> Origin:
+def origin_of(plan: Plan, situation: Situation, event: Event) -> Origin:
     pipeline = situation.pipeline
     if event.provider:
         event = registry.get(event.provider).complete_event(event, pipeline, plan.root)
@@ -140,11 +162,26 @@ def _origin(plan: Plan, situation: Situation, event: Event) -> Origin:
     )
 
 
-def _downloaded_artifacts(plan: Plan, need: str) -> Path:
+def _artifacts_of(plan: Plan, need: str, digest: str | None, ca_bundle: Path | None) -> Path:
+    if digest:
+        from ci_matrix.cli.ci_reuse import fetch_artifacts  # requests is slow to import
+
+        fetch_artifacts(plan, need, digest, ca_bundle)
     path = plan.root / FOLDERS.artifacts / f"{need}.tar"
     if not path.is_file():
         raise MachineError(f"the artifacts of {need} are not in {path.parent}; rerun that job")
     return path
+
+
+def _stage_error(plan: Plan, job: Job, origin: Origin, reason: str) -> None:
+    """Without a record, a report would blame the job for what kept it from starting."""
+    from ci_matrix.cli.ci_reuse import save_results
+
+    results = plan.root.absolute() / FOLDERS.results
+    disk.remove(results)
+    log = results / "error.log"
+    write_atomically(log, f"ci-matrix: error: {reason}\n".encode(errors="replace"))
+    save_results(results, origin, [blank_record(job, Status.ERROR, reason, log)])
 
 
 def _put_outputs(root: Path, record: JobRecord) -> None:

@@ -52,6 +52,7 @@ class Pipeline(Struct, frozen=True, kw_only=True):
     cron: str = ""
     cover: int = 0
     cancel: bool = False  # whether a newer push cancels its run
+    reuse: bool = True  # whether a pass from the registry may stand in for a job
     at: Location
 
     @property

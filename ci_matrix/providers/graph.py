@@ -10,10 +10,11 @@ from ci_matrix.matrix.decide import Cause, Decision, Situation, decide
 from ci_matrix.matrix.images import BuiltImage, built_images
 from ci_matrix.matrix.job import Job
 from ci_matrix.matrix.plan import Pipeline, Plan, Trigger
-from ci_matrix.providers import registry
+from ci_matrix.providers import registry, reuse
 from ci_matrix.records import job_names
 
 MAX_NAME = 200  # with its prefix and suffix, a name must fit in an artifact's and a file's
+JOBS_PER_SHARE = 20  # the job that pushes their results has all their artifacts on its disk
 
 
 class Node(Struct, frozen=True, kw_only=True):
@@ -24,6 +25,8 @@ class Node(Struct, frozen=True, kw_only=True):
     after: tuple[str, ...]  # these must only end
     on_every_branch: bool  # else only where an `except-branches` or a label asks for it
     images: tuple[str, ...] = ()  # the image jobs that must pass first
+    is_shared: bool = False  # its result can come from the registry, or go there
+    is_skippable: bool = False  # the plan job may find its result, and keep it from starting
 
 
 class ImageNode(Struct, frozen=True, kw_only=True):
@@ -36,6 +39,16 @@ class ImageNode(Struct, frozen=True, kw_only=True):
     required: bool  # a stable job uses it, so the gate does
 
 
+class ShareNode(Struct, frozen=True, kw_only=True):
+    """The job that pushes the results of some others, once they have ended.
+
+    It is a job of its own so that the password that writes never reaches their machines.
+    """
+
+    job_name: str
+    jobs: tuple[str, ...]
+
+
 class Graph(Struct, frozen=True, kw_only=True):
     """Every job that a pipeline may run on one provider, on any branch and for any change."""
 
@@ -45,6 +58,7 @@ class Graph(Struct, frozen=True, kw_only=True):
     left_out: tuple[Job, ...]  # because their runner is `none`
     is_writer: bool  # whether it pushes to the registry
     images: Mapping[str, ImageNode]  # by the image's name; only in a writer
+    shares: tuple[ShareNode, ...]  # only in a writer
     has_labels: bool  # whether a pull request's labels can change what runs
 
     @property
@@ -79,6 +93,8 @@ def _graph(plan: Plan, pipeline: Pipeline, provider: str) -> Graph:
     for name, image in images.items():
         for user in image.users:
             images_of[user].append(name)
+    writes, reuses = is_writer(plan, pipeline, provider), reuse.may_reuse(plan, pipeline)
+    skippable = set(skippable_jobs(plan, situation, widest))
     nodes = {
         name: Node(
             job=plan.jobs[name],
@@ -86,6 +102,8 @@ def _graph(plan: Plan, pipeline: Pipeline, provider: str) -> Graph:
             after=decision.after,
             on_every_branch=usual[name].runs,
             images=tuple(images_of.get(name, ())),
+            is_shared=(writes or reuses) and reuse.is_shared(plan.jobs[name], provider),
+            is_skippable=name in skippable,
         )
         for name, decision in widest.items()
         if decision.runs
@@ -95,8 +113,9 @@ def _graph(plan: Plan, pipeline: Pipeline, provider: str) -> Graph:
         pipeline=pipeline,
         nodes=nodes,
         left_out=tuple(plan.jobs[name] for name in widest if widest[name].cause is Cause.RUNNER),
-        is_writer=is_writer(plan, pipeline, provider),
+        is_writer=writes,
         images=images,
+        shares=_share_jobs(pipeline, nodes) if writes else (),
         has_labels=_has_labels(plan, situation, nodes),
     )
 
@@ -163,6 +182,27 @@ def image_jobs(
             required=any(not user.unstable for user in users),
         )
     return nodes
+
+
+def skippable_jobs(plan: Plan, situation: Situation, widest: Mapping[str, Decision]) -> list[str]:
+    """The jobs that the generated files let the plan job skip as reused, each after its needs."""
+    provider = situation.provider
+    if provider and not registry.get(provider).plan_skips_jobs:
+        return []
+    if not reuse.may_reuse(plan, situation.pipeline):
+        return []
+    return reuse.jobs_with_known_keys(plan, widest, provider)
+
+
+def _share_jobs(pipeline: Pipeline, nodes: Mapping[str, Node]) -> tuple[ShareNode, ...]:
+    names = [name for name, node in nodes.items() if node.is_shared]
+    return tuple(
+        ShareNode(
+            job_name=job_names.share_name(number, pipeline.name),
+            jobs=tuple(names[start : start + JOBS_PER_SHARE]),
+        )
+        for number, start in enumerate(range(0, len(names), JOBS_PER_SHARE), 1)
+    )
 
 
 def _why_unrunnable(plan: Plan, job: Job, provider: str) -> Problem | None:

@@ -26,6 +26,7 @@ class Folders(NamedTuple):
     artifacts: str = f"{STATE_FOLDER}/ci/artifacts"  # JOB.tar, both coming in and going out
     cache: str = f"{STATE_FOLDER}/ci/cache"
     bundle: str = f"{STATE_FOLDER}/ci/bundle"  # ci-matrix.zip, from the plan job to the others
+    shared: str = f"{STATE_FOLDER}/ci/shared"  # JOB.pass/, which `ci share` finds in `artifacts`
     results: str = f"{STATE_FOLDER}/ci/results"  # the record, logs, junit/ and coverage/
 
 
@@ -85,6 +86,7 @@ class Provider(Protocol):
     # What else a user can do with a hand-written file that is in the way of a generated one.
     hand_written_advice: str = ""
     knows_labels: bool = False  # whether its jobs can see a pull request's labels
+    plan_skips_jobs: bool = False  # whether its plan job can keep a job from starting
 
     def render(self, plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
         """Its CI files. Raises BadFileError if the plan is beyond the provider's limits."""

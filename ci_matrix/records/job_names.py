@@ -8,7 +8,8 @@ import re
 
 _PLAN_JOB = re.compile(r"ci-matrix plan \(.+\)")
 _IMAGE_JOB = re.compile(r"ci-matrix image (\S+) \((.+)\)")
-_BUILT_IN_JOB = re.compile(r"ci-matrix (?:(?:plan|passed|image \S+) \(.+\)|/ .+)")
+_SHARE_JOB = re.compile(r"ci-matrix share \d+ \(.+\)")
+_BUILT_IN_JOB = re.compile(r"ci-matrix (?:(?:plan|passed|image \S+|share \d+) \(.+\)|/ .+)")
 
 
 def plan_name(pipeline: str) -> str:
@@ -31,6 +32,15 @@ def image_name(image: str, pipeline: str) -> str:
     return f"ci-matrix image {image} ({pipeline})"
 
 
+def share_name(number: int, pipeline: str) -> str:
+    """A job that pushes other jobs' results, in a pipeline that may write to the registry."""
+    return f"ci-matrix share {number} ({pipeline})"
+
+
+def is_share(name: str) -> bool:
+    return bool(_SHARE_JOB.fullmatch(name))
+
+
 def is_plan(name: str) -> bool:
     return bool(_PLAN_JOB.fullmatch(name))
 
@@ -42,5 +52,5 @@ def image_of(name: str) -> tuple[str, str] | None:
 
 
 def is_built_in(name: str) -> bool:
-    """Whether this is the plan, an image job, the gate or the gate's helper of any pipeline."""
+    """Whether this is one of the jobs that this module names, of any pipeline."""
     return bool(_BUILT_IN_JOB.fullmatch(name))

@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ci_matrix.files import DOWNLOADS, state_folder
 from ci_matrix.records.run import JobRecord
 from ci_matrix.remote import results
@@ -61,6 +63,12 @@ class Downloads:
             return Download(problem="it has no log")
         return Download(log=folder / LOG, problem=problem)
 
+    def reused_by(self, plan_job: RemoteJob) -> list[JobRecord]:
+        """The jobs that a plan job kept from starting, as reused. Raises ApiError."""
+        folder = self._cached(plan_job, "reused", self._copy_reused)
+        records = results.load_reused(folder) if folder else []
+        return [replace(record, log=self.no_log) for record in records]
+
     def _cached(
         self, job: RemoteJob, kind: str, fill: Callable[[RemoteJob, Path, Path], bool]
     ) -> Path | None:
@@ -85,6 +93,12 @@ class Downloads:
         read = self._client.results(job, scratch)
         if read:
             results.copy(read, job, folder)
+        return read is not None
+
+    def _copy_reused(self, job: RemoteJob, folder: Path, scratch: Path) -> bool:
+        read = self._client.results(job, scratch)
+        if read:
+            results.copy_reused(read, folder)
         return read is not None
 
     def _copy_log(self, job: RemoteJob, folder: Path, scratch: Path) -> bool:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ci_matrix.errors import abridge
 from ci_matrix.matrix.plan import Plan
+from ci_matrix.records import job_names
 from ci_matrix.records.run import JobRecord, RunRecord, Status
 from ci_matrix.remote.client import MAX_TEXT, ApiError, Client, Commit, RemoteJob, RemoteRun
 from ci_matrix.remote.downloads import Download, Downloads
@@ -19,7 +20,7 @@ from ci_matrix.report.evidence import Evidence
 from ci_matrix.text import printable
 
 PARALLEL_DOWNLOADS = 4
-MAX_PASSES_WITH_TESTS = 200  # each takes two requests, and a workflow may make 1,000 an hour
+MAX_PASSES = 200  # to download; each takes two requests, and a workflow may make 1,000 an hour
 OLDER_COMMITS = 10  # how far back along trunk a run still serves as a base
 _WORST_FIRST = (
     Status.FAILED,
@@ -29,6 +30,7 @@ _WORST_FIRST = (
     None,
     Status.SKIPPED,
     Status.PASSED,
+    Status.CACHED,
 )
 
 
@@ -54,14 +56,11 @@ class _Fetcher:
         self._downloads = Downloads(plan.root, client)
         self._problems: dict[str, list[str]] = defaultdict(list)  # each with the jobs that it hit
         self._bases: list[RunRecord] = []
+        self._reused: dict[RemoteJob, JobRecord] = {}  # as their plan jobs recorded them
 
     def evidence(self, runs: Runs) -> Evidence:
         jobs = self._worst_jobs(runs.latest)
-        with_tests = [job for job in jobs if job.status is Status.PASSED and self._has_tests(job)]
-        for job in with_tests[MAX_PASSES_WITH_TESTS:]:
-            if not self._is_worth_downloading(job):
-                self._problems["their tests were not fetched, to save requests"].append(job.name)
-        wanted = set(with_tests[:MAX_PASSES_WITH_TESTS])
+        wanted = self._telling_passes(jobs)
         head = self._record(
             runs.latest, jobs, lambda job: job in wanted or self._is_worth_downloading(job)
         )
@@ -97,11 +96,45 @@ class _Fetcher:
         """Each job's worst result and its run, so that a pass in one pipeline hides no failure."""
         found = []
         for run in runs:
-            found += [(job, run) for job in visible_jobs(self._plan, self._client.name, run)]
+            visible = visible_jobs(self._plan, self._client.name, self._with_reuse(run))
+            found += [(job, run) for job in visible]
         worst: dict[str, tuple[RemoteJob, RemoteRun]] = {}
         for job, run in sorted(found, key=lambda pair: _WORST_FIRST.index(pair[0].status)):
             worst.setdefault(job.name, (job, run))
         return dict(worst.values())
+
+    def _is_shareable(self, job: RemoteJob) -> bool:
+        known = self._plan.jobs.get(job.name)
+        return bool(self._plan.registry and known and known.is_shareable)
+
+    def _with_reuse(self, run: RemoteRun) -> RemoteRun:
+        """To the provider, a job that the plan reused is only skipped."""
+        skipped = {j for j in run.jobs if j.status is Status.SKIPPED and self._is_shareable(j)}
+        plan_job = next((job for job in run.jobs if job_names.is_plan(job.name)), None)
+        if not (skipped and plan_job and plan_job.status is Status.PASSED):
+            return run
+        try:
+            records = {record.name: record for record in self._downloads.reused_by(plan_job)}
+        except ApiError as error:
+            self._problems[f"its list of reused jobs was not used: {error}"].append(plan_job.name)
+            return run
+        jobs = []
+        for job in run.jobs:
+            if job in skipped and job.name in records:
+                job = replace(job, status=Status.CACHED, started=None, ended=None)
+                self._reused[job] = records[job.name]
+            jobs.append(job)
+        return replace(run, jobs=tuple(jobs))
+
+    def _telling_passes(self, jobs: Iterable[RemoteJob]) -> set[RemoteJob]:
+        """Those with tests; then the quickest that may have found their result in the registry."""
+        passes = [job for job in jobs if job.status is Status.PASSED]
+        with_tests = list(filter(self._has_tests, passes))
+        for job in with_tests[MAX_PASSES:]:
+            if not self._is_worth_downloading(job):
+                self._problems["their tests were not fetched, to save requests"].append(job.name)
+        maybe_reused = sorted(filter(self._is_shareable, passes), key=_seconds)
+        return set(list(dict.fromkeys([*with_tests, *maybe_reused]))[:MAX_PASSES])
 
     def _is_worth_downloading(self, job: RemoteJob) -> bool:
         """Downloads count against the rate limit. A pass can add only coverage or a flaky try."""
@@ -119,12 +152,12 @@ class _Fetcher:
     ) -> RunRecord:
         """One record of these jobs, with the results or logs of those that are wanted."""
         jobs = list(jobs)
-        wanted = [job for job in jobs if job.id and is_wanted(job)]
+        wanted = [job for job in jobs if job.id and job not in self._reused and is_wanted(job)]
         with ThreadPool(PARALLEL_DOWNLOADS) as pool:  # unlike an executor, it lets Ctrl-C through
             downloads = dict(zip(wanted, pool.imap(self._downloads.fetch, wanted), strict=True))
         records = {}
         for job in jobs:
-            download = downloads.get(job, Download())
+            download = downloads.get(job) or Download(self._reused.get(job))
             if download.problem:
                 self._problems[warning_prefix + download.problem].append(job.name)
             records[job] = _job_record(self._plan, job, download, self._downloads.no_log)
@@ -213,6 +246,12 @@ def _run_record(runs: Sequence[RemoteRun], jobs: Mapping[RemoteJob, JobRecord]) 
     )
 
 
+def _seconds(job: RemoteJob) -> float:
+    if not (job.started and job.ended):
+        return 0.0
+    return max((job.ended - job.started).total_seconds(), 0)
+
+
 def _job_record(plan: Plan, job: RemoteJob, download: Download, no_log: Path) -> JobRecord:
     """The provider says how a job ended, the plan what it is, and its own record the details."""
     status = job.status or Status.SKIPPED
@@ -227,9 +266,8 @@ def _job_record(plan: Plan, job: RemoteJob, download: Download, no_log: Path) ->
     )
     if status is Status.FAILED:
         status = record.status  # an untrusted record may only say which kind of failure it was
-    seconds = 0.0
-    if job.started and job.ended:
-        seconds = max((job.ended - job.started).total_seconds(), 0)
+    elif status is Status.PASSED and record.status is Status.CACHED:
+        status = record.status
     record = replace(
         record,
         status=status,
@@ -238,7 +276,7 @@ def _job_record(plan: Plan, job: RemoteJob, download: Download, no_log: Path) ->
         unstable=is_unstable(plan, job.name),  # a job must not be able to excuse its own failure
         disabled=False,
         started=None if job.status is Status.SKIPPED else job.started,
-        seconds=seconds,
+        seconds=_seconds(job),
     )
     known = plan.jobs.get(job.name)
     if known is None:

@@ -4,19 +4,20 @@ A pull request's code wrote them, so they are untrusted: sizes are limited, and 
 if they agree with how the provider says that the job ended.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ci_matrix.errors import UsageError
 from ci_matrix.records import history
-from ci_matrix.records.run import JobRecord
+from ci_matrix.records.run import JobRecord, Status
 from ci_matrix.remote.client import ApiError, FileReader, RemoteJob
 
 MAX_RECORD = 2**20
 MAX_BYTES = 256 * 2**20  # for all the files of one job
 MAX_FILES = 500
+MAX_REUSED_FILES = 5000  # of all the jobs that a plan reused
 
 
 def save(chunks: Iterable[bytes], path: Path, limit: int) -> int:
@@ -33,16 +34,30 @@ def save(chunks: Iterable[bytes], path: Path, limit: int) -> int:
 
 
 def copy(read: FileReader, job: RemoteJob, folder: Path) -> None:
-    """Saves the record, and then the files that it names.
+    """Saves the job's record, and then the files that it names."""
+    _copy(read, folder, lambda: _files(load_record(job, folder)), MAX_FILES)
 
-    No file name comes from an archive or a listing. The record's are kept inside the folder when
-    it is loaded.
+
+def copy_reused(read: FileReader, folder: Path) -> None:
+    """Saves the plan job's records of the jobs that it reused, and the files that they name."""
+
+    def files() -> Iterator[Path]:
+        for record in load_reused(folder):
+            yield from filter(None, [*record.coverage, record.test_results])
+
+    _copy(read, folder, files, MAX_REUSED_FILES)
+
+
+def _copy(read: FileReader, folder: Path, files: Callable[[], Iterable[Path]], limit: int) -> None:
+    """No file name comes from an archive or a listing.
+
+    The record's are kept inside the folder when it is loaded.
     """
     try:
         save(read(history.RECORD), folder / history.RECORD, MAX_RECORD)
-        paths = set(_files(load_record(job, folder)))
-        if len(paths) > MAX_FILES:
-            raise ApiError(f"they hold over {MAX_FILES} files")
+        paths = set(files())
+        if len(paths) > limit:
+            raise ApiError(f"they hold over {limit} files")
         bytes_left = MAX_BYTES
         for path in sorted(paths):
             bytes_left -= save(read(path.relative_to(folder).as_posix()), path, bytes_left)
@@ -52,11 +67,7 @@ def copy(read: FileReader, job: RemoteJob, folder: Path) -> None:
 
 def load_record(job: RemoteJob, folder: Path) -> JobRecord:
     """The job's own record. Raises ApiError unless it fits what the provider saw."""
-    try:
-        records = history.load(folder).jobs
-    except (UsageError, RecursionError):
-        raise ApiError(f"their {history.RECORD} is no record that this version reads") from None
-    record = next((record for record in records if record.name == job.name), None)
+    record = next((record for record in _records(folder) if record.name == job.name), None)
     if record is None:
         raise ApiError("they are another job's")
     if not _agrees(record, job):
@@ -64,6 +75,34 @@ def load_record(job: RemoteJob, folder: Path) -> JobRecord:
     if not all(0 <= step.offset <= step.end < 2**40 for t in record.tries for step in t.steps):
         raise ApiError("their steps lie outside their log")
     return replace(record, artifact=None, artifact_digest="", fingerprint="")
+
+
+def load_reused(folder: Path) -> list[JobRecord]:
+    """The plan job's records, less the files that a report of a pass does not read."""
+    return [
+        JobRecord(
+            name=record.name,
+            config=record.config,
+            matrix=record.matrix,
+            key=record.key,
+            status=record.status,
+            reason=record.reason,
+            reused=record.reused,
+            log=record.log,
+            coverage=record.coverage,
+            tests=record.tests,
+            test_results=record.test_results,
+        )
+        for record in _records(folder)
+        if record.status is Status.CACHED
+    ]
+
+
+def _records(folder: Path) -> tuple[JobRecord, ...]:
+    try:
+        return history.load(folder).jobs
+    except (UsageError, RecursionError):
+        raise ApiError(f"their {history.RECORD} is no record that this version reads") from None
 
 
 def _agrees(record: JobRecord, job: RemoteJob) -> bool:

@@ -42,6 +42,8 @@ def visible_jobs(plan: Plan, provider: str, run: RemoteRun) -> Iterator[RemoteJo
 
 def is_unstable(plan: Plan, name: str) -> bool:
     """Whether the gate ignores this job. It ignores an image job that no stable job waits for."""
+    if job_names.is_share(name):
+        return True
     image_job = job_names.image_of(name)
     if not image_job:
         return name in plan.jobs and plan.jobs[name].unstable
@@ -53,8 +55,9 @@ def is_unstable(plan: Plan, name: str) -> bool:
 
 
 def _stands_for_itself(job: RemoteJob) -> bool:
-    """A job of the matrix, or an image job whose failure kept some of those from starting."""
-    return not job.is_built_in or bool(job.failed and job_names.image_of(job.name))
+    """A job of the matrix, or one that failed to push an image or results."""
+    pushes = job_names.image_of(job.name) or job_names.is_share(job.name)
+    return not job.is_built_in or bool(job.failed and pushes)
 
 
 def _unexplained_failure(plan: Plan, run: RemoteRun) -> Iterator[RemoteJob]:

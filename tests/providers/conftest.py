@@ -22,8 +22,9 @@ def service(project, request):
 
 
 @pytest.fixture
-def own_images(engine):
+def own_images(engine, registry):
     """Dockerfiles whose images are removed after the test, or earlier, as from a new runner."""
-    images = OwnImages(engine)
+    images = OwnImages(engine, registry)
     yield images
     images.remove()
+    engine.api.remove_image(images.base)

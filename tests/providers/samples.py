@@ -34,7 +34,7 @@ matrices:
   built:
     image: {dockerfile: Dockerfile}
     jobs:
-      t: {steps: x, cache: .c, exports: [V]}
+      t: {steps: x, cache: .c, exports: [V], inputs: [configs]}
       publish:
         needs: t
         steps: x

@@ -87,15 +87,19 @@ class CircleCI(Service):
 
 
 class OwnImages:
-    def __init__(self, engine):
+    """`base` names the base image as if it were on loopback, so no public registry is asked."""
+
+    def __init__(self, engine, registry):
         self._engine = engine
-        self._label = f"ci-matrix-test={uuid.uuid4()}"
+        self.label = f"ci-matrix-test={uuid.uuid4()}"
+        self.base = f"{registry.address}/base"
+        engine.api.tag(BASE_IMAGE, self.base)
 
     def dockerfile(self, *lines):
-        return "\n".join([f"FROM {BASE_IMAGE}", f"LABEL {self._label}", *lines, ""])
+        return "\n".join([f"FROM {self.base}", f"LABEL {self.label}", *lines, ""])
 
     def remove(self):
-        for image in self._engine.api.images(filters={"label": self._label}):
+        for image in self._engine.api.images(filters={"label": self.label}):
             with suppress(NotFound):  # it went with its child
                 self._engine.api.remove_image(image["Id"], force=True)
 

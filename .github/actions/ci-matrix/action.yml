@@ -41,6 +41,16 @@ runs:
         include-hidden-files: true
         overwrite: true
         retention-days: 3
+    - name: Hand its result to the job that shares it
+      if: steps.job.outputs.shared == 'true'
+      continue-on-error: true
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: shared-${{ env.CI_MATRIX_JOB }}
+        path: .ci-matrix/ci/shared
+        include-hidden-files: true
+        overwrite: true
+        retention-days: 1
     - name: Keep its log and reports
       if: always()
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,10 +16,24 @@ from ci_matrix.errors import UsageError
 from ci_matrix.matrix.decide import Decision, Situation, decide, with_needs
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
-from ci_matrix.providers import registry
+from ci_matrix.providers import registry, reuse
 from ci_matrix.providers.graph import ImageNode, image_jobs, is_writer, widest_decisions
+from ci_matrix.records.run import JobRecord
+from ci_matrix.text import printable
+
+if TYPE_CHECKING:
+    from ci_matrix.machines.docker.images.recipe import BuildOptions
 
 pipeline_option = click.option("--pipeline", envvar="CI_MATRIX_PIPELINE", show_envvar=True)
+reused_option = click.option(
+    "--reused",
+    metavar="'JOB=DIGEST ...'",
+    envvar="CI_MATRIX_REUSED",
+    show_envvar=True,
+    default="",
+    callback=lambda _context, _option, text: dict(w.partition("=")[::2] for w in text.split()),
+    help="The needs that the plan took from the registry.",
+)
 event_option = click.option(
     "--event",
     "path",
@@ -128,21 +142,48 @@ def _print_outputs(outputs: Mapping[str, object]) -> None:
 @click.option("--base", envvar="CI_MATRIX_BASE", show_envvar=True, help="The commit to diff with.")
 @click.option("--pattern", envvar="CI_MATRIX_PATTERN", show_envvar=True, default="")
 @click.option("--jobs", envvar="CI_MATRIX_JOBS", show_envvar=True, default="")
+@click.option(
+    "--skip-reused",
+    is_flag=True,
+    envvar="CI_MATRIX_SKIP_REUSED",
+    show_envvar=True,
+    help="Leave out the jobs for which the registry has a pass.",
+)
+@pass_build_options
 def plan_command(
-    plan: Plan, pipeline: str | None, base: str | None, pattern: str, jobs: str
+    plan: Plan,
+    pipeline: str | None,
+    base: str | None,
+    pattern: str,
+    jobs: str,
+    skip_reused: bool,
+    build: "BuildOptions",
 ) -> None:
     """Print the jobs that this event runs, and how many of them must pass."""
     situation = _situation(plan, pipeline, base)
     decisions = decide(plan, situation)
     planned = _planned_jobs(plan, decisions, f"{pattern} {jobs}".split())
     _check_exact_names(jobs, planned)
+    reused: Mapping[str, JobRecord] = {}
+    digests = ""
+    if skip_reused:
+        from ci_matrix.cli.ci_job import origin_of
+        from ci_matrix.cli.ci_reuse import find_reused
+
+        origin = origin_of(plan, situation, registry.current_event(os.environ))
+        reused, digests = find_reused(
+            plan, situation, decisions, set(planned), origin, build.ca_bundle
+        )
+        planned = [name for name in planned if name not in reused]
     running = set(planned)
     if base and situation.changed is None:
         click.echo("What changed is unknown, so `paths` skips nothing.", err=True)
     for name, decision in decisions.items():
         verdict = "runs" if name in running else "skipped"
         reason = decision.reason
-        if decision.runs and name not in running:
+        if name in reused:
+            verdict, reason = "reused", printable(reused[name].reason)
+        elif decision.runs and name not in running:
             reason = "it was not asked for"
         line = f"{verdict:8}{name}"
         if reason:
@@ -154,6 +195,8 @@ def plan_command(
         planned.append(image.image.plan_key)
         required += image.required
     _print_outputs({"jobs": f"|{'|'.join(planned)}|", "required": required})
+    if skip_reused:
+        _print_outputs({"reused": f"|{'|'.join(reused)}|", "digests": digests})
 
 
 @command.command("pack")
@@ -169,32 +212,50 @@ def pack_command(path: Path) -> None:
 @click.argument("name", metavar="JOB")
 @pass_plan
 @pipeline_option
+@reused_option
 @host_option
 @pass_build_options
-def run_command(plan: Plan, name: str, pipeline: str | None, **chosen: Any) -> int:
+def run_command(
+    plan: Plan, name: str, pipeline: str | None, reused: Mapping[str, str], **chosen: Any
+) -> int:
     """Run one job and none of its needs. Fails unless the job ran and passed."""
     from ci_matrix.cli.ci_job import run_job
     from ci_matrix.machines.pool import MachineOptions
 
     situation, event = _situation(plan, pipeline), registry.current_event(os.environ)
-    return run_job(plan, plan.job(name), situation, event, MachineOptions(**chosen))
+    return run_job(plan, plan.job(name), situation, event, MachineOptions(**chosen), reused)
+
+
+@command.command("share")
+@click.argument("names", metavar="JOB...", nargs=-1, required=True)
+@pass_plan
+@pass_build_options
+def share_command(plan: Plan, names: tuple[str, ...], build: "BuildOptions") -> None:
+    """Push the passes that `ci run` left. It needs the right to write, and no engine."""
+    from ci_matrix.cli.ci_reuse import share
+
+    share(plan, [plan.job(name).name for name in names], build.ca_bundle)
 
 
 @command.command("describe", cls=JobCommand)
 @click.argument("name", metavar="JOB")
 @pass_plan
 @pipeline_option
-def describe_command(plan: Plan, name: str, pipeline: str | None) -> None:
+@reused_option
+def describe_command(
+    plan: Plan, name: str, pipeline: str | None, reused: Mapping[str, str]
+) -> None:
     """Print what must be fetched before a job, and kept after it."""
     job = plan.job(name)
     situation = _situation(plan, pipeline)
     needs = decide(plan, situation)[job.name].needs
-    with_artifacts = [need for need in needs if plan.jobs[need].hands_over]
+    with_artifacts = [need for need in needs if plan.jobs[need].hands_over and need not in reused]
     for provider in registry.all_providers():
         _print_outputs(provider.download_outputs(with_artifacts))
-    flags = {"artifacts": job.hands_over, "cache": job.cache}
-    _print_outputs({name: str(bool(value)).lower() for name, value in flags.items()})
     writes = is_writer(plan, situation.pipeline, situation.provider)
+    shares = writes and reuse.is_shared(job, situation.provider)
+    flags = {"artifacts": job.hands_over, "cache": job.cache, "shared": shares}
+    _print_outputs({name: str(bool(value)).lower() for name, value in flags.items()})
     _print_outputs({"cache-prefix": "ci-matrix-writer" if writes else "ci-matrix"})
 
 

@@ -205,6 +205,7 @@ PIPELINE = Record(
         "cron": Scalar(scalars.schedule),
         "cover": Scalar(scalars.integer(1, 3)),
         "cancel": Scalar(scalars.boolean),
+        "reuse": Scalar(scalars.boolean),
         "when": SELECTOR,
     },
     required=("on",),

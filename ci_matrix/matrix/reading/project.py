@@ -26,6 +26,7 @@ _TRIGGER_KEYS = {
     "tags": (Trigger.PUSH,),
     "cron": (Trigger.SCHEDULE,),
     "cancel": (Trigger.PUSH, Trigger.PULL_REQUEST),
+    "reuse": (Trigger.PUSH, Trigger.PULL_REQUEST),
 }
 
 

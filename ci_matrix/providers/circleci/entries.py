@@ -7,7 +7,7 @@ from ci_matrix.matrix.plan import Plan, Trigger
 from ci_matrix.providers.circleci import job_settings
 from ci_matrix.providers.circleci.base import BaseJobs
 from ci_matrix.providers.circleci.names import Names
-from ci_matrix.providers.graph import Graph, ImageNode, Node
+from ci_matrix.providers.graph import Graph, ImageNode, Node, ShareNode
 from ci_matrix.providers.templating import Templates
 from ci_matrix.records.job_names import passed_name
 
@@ -42,13 +42,14 @@ class Entries:
         self._below_files = _jobs_below_files(plan, graph)
 
     def __iter__(self) -> Iterator[Entry]:
-        """The plan, the images, the matrix's jobs, and the gate with its helper."""
+        """The plan, the images, the matrix's jobs, those that share results, and the gate."""
         graph = self._graph
         yield self._entry("ci-matrix-plan", graph.plan_job)
         for name in self._base.added:
             yield self._entry(name, name, passed=[graph.plan_job])
         yield from map(self._image, graph.images.values())
         yield from map(self._job, graph.nodes.values())
+        yield from map(self._share, graph.shares)
 
         stable = [node.job for node in graph.nodes.values() if not node.job.unstable]
         counted = dict.fromkeys(name for job in stable for name in (*job.after_base, job.name))
@@ -78,6 +79,19 @@ class Entries:
             ],
         )
 
+    def _share(self, node: ShareNode) -> Entry:
+        assert self._plan.registry
+        return self._entry(
+            "ci-matrix-share",
+            node.job_name,
+            passed=[self._graph.plan_job],
+            ended=node.jobs,
+            more=[
+                ("jobs", f' "{" ".join(node.jobs)}"'),
+                ("context", f" [{self._quote(self._plan.registry.context)}]"),
+            ],
+        )
+
     def _job(self, node: Node) -> Entry:
         job, graph = node.job, self._graph
         receives = any(graph.nodes[need].job.hands_over for need in node.needs)
@@ -86,6 +100,7 @@ class Entries:
             hands_over=job.hands_over,
             cache=job.cache,
             start_cold=job.cache and graph.is_writer,
+            shares=node.is_shared and graph.is_writer,
             submodules=job.checkout.submodules,
             lfs=job.checkout.lfs,
         )

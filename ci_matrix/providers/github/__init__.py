@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class GitHub(Provider):
     name = "github"
     knows_labels = True
+    plan_skips_jobs = True
     generated_files = (".github/workflows/ci-matrix*.yml", ".github/actions/ci-matrix*/action.yml")
 
     def render(self, plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:

@@ -1,6 +1,6 @@
 """Each job's `if`: whether the plan chose it, and whether its needs let it start."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ci_matrix.matrix.plan import Pipeline, Plan, Trigger
 from ci_matrix.providers.graph import Graph, Node
@@ -23,19 +23,28 @@ def conditions(plan: Plan, graph: Graph, ids: Mapping[str, str]) -> dict[str, st
         terms = [planned(name)] if _may_be_skipped(node, graph.pipeline) else []
         images = [graph.images[image] for image in node.images]
         may_fail = any(need.unstable for need in needs) or not all(i.required for i in images)
-        if not (node.after or optional or may_fail or not explicit.isdisjoint(node.needs)):
+        skippable = {need for need in node.needs if graph.nodes[need].is_skippable}
+        is_inherited = not explicit.isdisjoint(node.needs)
+        if not (node.after or optional or may_fail or skippable or is_inherited):
             found[name] = " && ".join(terms)
             continue
         explicit.add(name)
         terms = ["!cancelled()", "needs.plan.result == 'success'", *terms]
         for need in needs:
-            passed = _passed(ids[need.name], need.unstable)
-            if need.name in optional:
-                passed = f"({passed} || !{planned(need.name)})"
-            terms.append(passed)
+            ways = [_passed(ids[need.name], need.unstable)]
+            if need.name in optional:  # a reused job is not among the planned ones
+                ways.append(f"!{planned(need.name)}")
+            elif need.name in skippable:
+                ways.append(f"contains(needs.plan.outputs.reused, '|{need.name}|')")
+            terms.append(f"({' || '.join(ways)})" if len(ways) > 1 else ways[0])
         terms += [_passed(ids[image.image.plan_key], not image.required) for image in images]
         found[name] = "${{ " + " && ".join(terms) + " }}"  # a bare `!` is a YAML tag
     return found
+
+
+def any_passed(graph: Graph, names: Iterable[str], ids: Mapping[str, str]) -> str:
+    ways = (_passed(ids[name], graph.nodes[name].job.unstable) for name in names)
+    return "${{ !cancelled() && (" + " || ".join(ways) + ") }}"
 
 
 def planned(name: str) -> str:
@@ -56,4 +65,5 @@ def _optional_needs(node: Node, graph: Graph) -> set[str]:
 
 def _may_be_skipped(node: Node, pipeline: Pipeline) -> bool:
     by_paths = bool(node.job.paths) and pipeline.has_diff
-    return by_paths or not node.on_every_branch or pipeline.on is Trigger.MANUAL
+    is_manual = pipeline.on is Trigger.MANUAL
+    return by_paths or is_manual or node.is_skippable or not node.on_every_branch

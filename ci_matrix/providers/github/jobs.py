@@ -10,9 +10,9 @@ from ci_matrix.matrix.job import Checkout, Job
 from ci_matrix.matrix.plan import Plan, Runner, RunnerGroup
 from ci_matrix.matrix.reading.provider_grammar import GITHUB_DEFAULT_LABEL
 from ci_matrix.providers.github import limits, verbatim
-from ci_matrix.providers.github.conditions import conditions, planned
+from ci_matrix.providers.github.conditions import any_passed, conditions, planned
 from ci_matrix.providers.github.logins import Logins
-from ci_matrix.providers.graph import Graph
+from ci_matrix.providers.graph import Graph, Node
 
 MAX_MINUTES = 5 * 24 * 60
 SETUP_MINUTES = 60  # on top of a job's own timeout, for installing and for its image
@@ -31,6 +31,7 @@ class WorkflowJob(NamedTuple):
     unstable: bool
     secrets: tuple[str, ...]
     logs_in: bool  # whether it reads the registry
+    takes_reused: bool  # whether it may have to fetch a reused need's artifacts
     settings: str  # whole lines: its permissions, environment and concurrency
     env: str  # whole lines, with CI_MATRIX_JOB among them; empty if that is its only variable
     pre_steps: str  # whole lines
@@ -53,12 +54,25 @@ class ImageJob(NamedTuple):
     checkout: Mapping[str, object]
 
 
+class ShareJob(NamedTuple):
+    """As WorkflowJob, for a job that pushes the results of others."""
+
+    id: str
+    name: str
+    needs: str
+    condition: str
+    settings: str
+    pattern: str  # of the artifacts that it fetches
+    jobs: str
+
+
 class _Steps(NamedTuple):
     """All that a job's list of steps depends on. Jobs that agree in it share a YAML anchor."""
 
     checkout: Checkout
     secrets: tuple[str, ...]
     logs_in: bool
+    takes_reused: bool
     pre_steps: str
     post_steps: str
 
@@ -68,7 +82,7 @@ def workflow_jobs(
 ) -> list[WorkflowJob]:
     condition_of = conditions(plan, graph, ids)
     runs_on_of = {name: runs_on(runner) for name, runner in plan.runners.items()}
-    steps_of = {name: _steps(node.job, logins) for name, node in graph.nodes.items()}
+    steps_of = {name: _steps(graph, node, logins) for name, node in graph.nodes.items()}
     uses = Counter(steps_of.values())
     anchors: dict[_Steps, str] = {}
     jobs = []
@@ -89,6 +103,7 @@ def workflow_jobs(
                 unstable=job.unstable,
                 secrets=steps.secrets,
                 logs_in=steps.logs_in,
+                takes_reused=steps.takes_reused,
                 settings=_settings(job, logins),
                 env=_env(job),
                 pre_steps=steps.pre_steps,
@@ -120,6 +135,24 @@ def image_jobs(plan: Plan, graph: Graph, ids: Mapping[str, str], logins: Logins)
                 unstable=not node.required,
                 settings=verbatim.block(logins.write_settings, _JOB_INDENT),
                 checkout=_checkout_inputs(checkout),
+            )
+        )
+    return jobs
+
+
+def share_jobs(graph: Graph, ids: Mapping[str, str], logins: Logins) -> list[ShareJob]:
+    jobs = []
+    for node in graph.shares:
+        uploads = [f"{kind}-{name}" for name in node.jobs for kind in ("shared", "artifacts")]
+        jobs.append(
+            ShareJob(
+                id=ids[node.job_name],
+                name=f'"{node.job_name}"',
+                needs=", ".join(["plan", *(ids[name] for name in node.jobs)]),
+                condition=any_passed(graph, node.jobs, ids),
+                settings=verbatim.block(logins.write_settings, _JOB_INDENT),
+                pattern="{" + ",".join(uploads) + "}",
+                jobs=" ".join(node.jobs),
             )
         )
     return jobs
@@ -168,12 +201,16 @@ def _env(job: Job) -> str:
     return verbatim.block({"env": {"CI_MATRIX_JOB": job.name, **env}}, _JOB_INDENT)
 
 
-def _steps(job: Job, logins: Logins) -> _Steps:
+def _steps(graph: Graph, node: Node, logins: Logins) -> _Steps:
+    job = node.job
+    needs = (graph.nodes[need] for need in node.needs)
+    takes_reused = any(need.is_skippable and need.job.hands_over for need in needs)
     asked = asked_of_github(job)
     return _Steps(
         checkout=job.checkout,
         secrets=tuple(dict.fromkeys(job.secrets)),
-        logs_in=bool(logins.password and (job.image or job.services)),
+        logs_in=bool(logins.password and (job.image or job.services or takes_reused)),
+        takes_reused=takes_reused,
         pre_steps=verbatim.block(asked.get("pre_steps", ()), _STEP_INDENT),
         post_steps=verbatim.block(asked.get("post_steps", ()), _STEP_INDENT),
     )

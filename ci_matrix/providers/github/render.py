@@ -30,6 +30,7 @@ def render(plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
     for graph in graphs:
         path = f".github/workflows/ci-matrix-{graph.pipeline.name}.yml"
         names = [*graph.nodes, *(node.image.plan_key for node in graph.images.values())]
+        names += [node.job_name for node in graph.shares]
         text = _workflow(plan, graph, identifiers(names, ("plan", "gate")), login, templates)
         if len(text.encode()) > limits.MAX_FILE:  # short ids are safe: required checks go by name
             text = _workflow(plan, graph, short_identifiers(names), login, templates)
@@ -39,6 +40,7 @@ def render(plan: Plan, graphs: list[Graph], templates: Templates) -> Rendering:
         "actions": ACTIONS,
         "retention_days": plan.providers["github"].retention_days,
         "has_writers": any(graph.is_writer for graph in graphs),
+        "has_shares": any(graph.shares for graph in graphs),
     }
     for folder, template in (("ci-matrix", "job"), ("ci-matrix-install", "install")):
         text = templates.render(f"github/{template}.yml.j2", **variables)
@@ -86,6 +88,8 @@ def _workflow(
         logins=login,
         runs_on=jobs.runs_on(plan.runners["default"]),
         images=image_jobs,
+        shares=jobs.share_jobs(graph, ids, login),
+        reuses=any(node.is_skippable for node in graph.nodes.values()),
         jobs=workflow_jobs,
         plan_job=graph.plan_job,
         gate=graph.gate,

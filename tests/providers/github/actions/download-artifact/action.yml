@@ -14,6 +14,7 @@ runs:
       run: |
         mkdir -p "$TARGET"
         for name in ${WANTED//[\{\},]/ }; do
+          [ -d "$STORE/$name" ] || [ "$name" = "$WANTED" ] || continue  # a pattern may miss
           cp -r "$STORE/$name/." "$TARGET"
           echo "$CI_MATRIX_JOB $name" >> "$STORE/downloads"
         done
