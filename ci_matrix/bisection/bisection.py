@@ -258,7 +258,7 @@ def _recorded_pass(root: Path, question: Question) -> RecordedPass | None:
     for run in history.runs(root):
         if isinstance(run, DamagedRun):  # it may have held a later failure of any of them
             break
-        if run.dirty or run.env or run.keyword:
+        if run.dirty or run.warm or run.env or run.keyword:
             continue
         if (run.host, run.pipeline) != (question.host, question.pipeline):
             continue

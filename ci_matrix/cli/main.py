@@ -8,11 +8,9 @@ from importlib import import_module
 
 import click
 
-from ci_matrix.cli.display.output import safe_streams, write_error
+from ci_matrix.cli.display.output import safe_streams, show_error, write_error
 from ci_matrix.cli.options import project_options
 from ci_matrix.errors import (
-    BadFileError,
-    CheckFailedError,
     CiMatrixError,
     MachineError,
     UsageError,
@@ -95,10 +93,7 @@ def _run(arguments: list[str]) -> int:
     except (click.Abort, KeyboardInterrupt):
         return INTERRUPTED
     except CiMatrixError as error:
-        if isinstance(error, BadFileError | CheckFailedError):
-            click.echo(error, err=True)  # FILE:LINE comes first, so that editors can jump there
-        else:
-            click.echo(f"error: {error}", err=True)
+        show_error(error)
         return error.exit_code
     except UnicodeEncodeError as error:
         # Python keeps a byte that is not UTF-8 as a lone surrogate, which few formats can hold.

@@ -12,6 +12,9 @@ from ci_matrix.errors import UsageError
 
 host_option = click.option("--host", is_flag=True, help="Use no containers, only this machine.")
 disabled_option = click.option("--include-disabled", is_flag=True, help="Run disabled jobs too.")
+warm_option = click.option(
+    "--warm", is_flag=True, help="Keep containers and their files for next time."
+)
 pull_option = click.option("--pull", is_flag=True, help="Pull images and bases again.")
 
 

@@ -7,9 +7,11 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from ci_matrix.machines.docker.images.platforms import Platform
 from ci_matrix.machines.gpus import Device, GpuPool
+from ci_matrix.machines.warm import Warm
 from ci_matrix.matrix.job import Job
 from ci_matrix.records.log import JobLog
-from ci_matrix.workspace.contents import Contents
+from ci_matrix.workspace.contents import Contents, WarmFiles
+from ci_matrix.workspace.sources import Sources
 from ci_matrix.workspace.tars import Member
 
 LOW_DISK = 4 * 2**20  # bytes; with less than this free, a failed step is blamed on the disk
@@ -33,9 +35,11 @@ class MachineKind(NamedTuple):
 class SandboxInputs(NamedTuple):
     """What a sandbox starts with."""
 
-    contents: Contents
+    sources: Sources
+    contents: Callable[[WarmFiles | None], Contents]  # given what a warm folder already holds
     env: Mapping[str, str]  # the job's variables and secrets
     gpus: Sequence[Device]
+    warm: Warm | None = None  # if the sandbox is to stay for the next warm run
 
 
 class Terminal(Protocol):
@@ -110,6 +114,9 @@ class Machine(Protocol):
 
     def open_sandbox(self, job: Job, inputs: SandboxInputs, log: JobLog) -> Sandbox:
         """A sandbox that is ready for the first step. The caller closes it."""
+
+    def remove_unwanted_warm(self) -> None:
+        """Remove the warm sandboxes, of any project, whose records are gone or long idle."""
 
     def watch(self, work: Callable[[], T], timeout: float | None) -> T:
         """Do a job's work. If the machine freezes, raise MachineError soon after the timeout."""

@@ -4,10 +4,14 @@ import hashlib
 import os
 import platform
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 import msgspec
+
+IDLE_SECONDS = 14 * 24 * 3600  # after which a run of any project may remove what another keeps
 
 
 def digest(*parts: object) -> str:
@@ -44,3 +48,27 @@ def user_folder() -> Path:
 def host_workspaces(root: Path) -> Path:
     """Where this project's jobs run when they have no container."""
     return user_folder() / "work" / project_id(root)
+
+
+def path_label(path: Path) -> str:
+    """Says where something's record is, so that any run can tell when its project has gone."""
+    return f"{platform.node()}:{quote_from_bytes(os.fsencode(path))}"
+
+
+def labelled_path(label: str) -> Path | None:
+    """None if it is on another machine."""
+    machine, _, path = label.partition(":")
+    return Path(os.fsdecode(unquote_to_bytes(path))) if machine == platform.node() else None
+
+
+def is_idle(path: Path) -> bool:
+    return last_used(path) < time.time() - IDLE_SECONDS
+
+
+def last_used(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except FileNotFoundError:
+        return 0
+    except OSError:  # it is another user's
+        return time.time()

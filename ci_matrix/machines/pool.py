@@ -59,6 +59,10 @@ class MachinePool:
         """How many of these jobs can run at once. If any uses the engine, that sets the limit."""
         return self._by_containers[any(map(self._options.uses_container, jobs))].slots
 
+    def remove_unwanted_warm(self) -> None:
+        for machine in self._by_containers.values():
+            machine.remove_unwanted_warm()
+
     def close(self) -> None:
         for machine in self._by_containers.values():
             machine.close()

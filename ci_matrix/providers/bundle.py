@@ -24,6 +24,7 @@ from ci_matrix.providers.bundle_installer import CONTENTS, PACKAGES
 
 # Flags of a .pyc that Python uses without comparing it with its source, whose time a zip loses.
 _UNCHECKED_PYC = MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)
+_UNUSED = ("watchfiles",)  # in CI
 _EXTENSIONS = (EXTENSION_SUFFIXES[0], ".abi3.so")
 
 
@@ -69,7 +70,7 @@ def _distributions() -> list[metadata.Distribution]:
             found.append(metadata.distribution(name))
             for requirement in found[-1].requires or ():
                 required = re.split(r"[^\w.-]", requirement)[0].lower().replace("_", "-")
-                if not re.search(r"\bextra\b", requirement) and required not in names:
+                if not re.search(r"\bextra\b", requirement) and required not in (*names, *_UNUSED):
                     names.append(required)
     return found
 

@@ -108,6 +108,7 @@ class JobRecord(Struct, frozen=True, kw_only=True):
     started: datetime | None = None
     seconds: float = 0
     flaky: bool = False
+    warm: bool = False  # it ran among what its last warm run left
     log: Path  # of the last try; for a job that did not run, it holds the reason
     tries: tuple[Try, ...] = ()
     junit: tuple[Path, ...] = ()
@@ -156,6 +157,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     tag: str = ""
     pipeline: str = ""
     host: bool = False
+    warm: bool = False  # then its results are never reused, nor evidence about a commit
     provider: str = ""  # "" for a local run
     provider_run: str = ""  # the provider's own id for it
     env: tuple[str, ...] = ()  # the names that `run -e` set

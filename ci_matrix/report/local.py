@@ -28,6 +28,7 @@ def local_evidence(root: Path, plan: Plan | None, head: RunRecord, base: str = "
     # With other variables from `run -e`, a difference may be theirs and not the code's.
     others = [run for run in others if not (run.env or head.env)]
     others = [run for run in others if not (run.keyword or head.keyword)]  # so too with `run -k`
+    others = [run for run in others if not run.warm]  # leftovers may have decided those
     # A run of the very same code says nothing about the change.
     clean = [run for run in others if not run.dirty and (head.dirty or run.commit != head.commit)]
     clean = [run for run in clean if run.host == head.host]
@@ -47,7 +48,7 @@ def local_evidence(root: Path, plan: Plan | None, head: RunRecord, base: str = "
             patch = git.diff(root, start, head.commit)
     return Evidence(
         head=head,
-        earlier=[run for run in others if run.commit == head.commit],
+        earlier=[run for run in others if run.commit == head.commit and not head.warm],
         bases=bases,
         recent=[run for run in others if run.host == head.host],
         base_error=missing if base and not own else "",

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ci_matrix.files import DOWNLOADS, STATE_FOLDER
+from ci_matrix.machines import warm
 from ci_matrix.machines.host.processes import end_processes_in
+from ci_matrix.machines.host.warm import unwanted_folders
 from ci_matrix.machines.locks import try_lock
 from ci_matrix.machines.paths import host_workspaces
 from ci_matrix.records import history
@@ -88,6 +90,8 @@ def clean_engine(root: Path, engine: "Engine") -> Iterator[Freed]:
     from ci_matrix.machines.docker import cleanup  # imports the Docker SDK
 
     yield Freed("container", cleanup.remove_orphans(root, engine), None)
+    warm.forget_jobs(root)
+    yield Freed("warm container", cleanup.remove_forgotten_warm(root, engine), None)
     if not has_live_run(root):
         yield Freed("kept workspace", cleanup.remove_kept_copies(root, engine), None)
         yield Freed("image", *cleanup.remove_images(root, engine))
@@ -104,6 +108,8 @@ def clean_files(root: Path, keep: int) -> Iterator[Freed]:
         disk.remove(backups_folder(root))  # mostly hard links to git's files, so not counted
     yield _remove("download", list((root / STATE_FOLDER / DOWNLOADS).glob("*/")))
     yield _remove_idle_workspaces(root)
+    warm.forget_jobs(root)
+    yield _remove("warm folder", unwanted_folders())
     yield _remove_idle_bisection(root)
 
 

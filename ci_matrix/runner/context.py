@@ -13,7 +13,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ci_matrix.cancellation import Stop, background
+from ci_matrix.errors import MachineError
 from ci_matrix.files import state_folder
+from ci_matrix.machines import warm
 from ci_matrix.machines.machine import Terminal
 from ci_matrix.machines.paths import folder_name
 from ci_matrix.machines.pool import MachineOptions, MachinePool
@@ -54,6 +56,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     fail_fast: bool = False
     cached: bool = False  # reuse jobs that were asked for too, not only their needs
     borrowing: Borrowing | None = None
+    warm: bool = False  # keep each sandbox for the next warm run
     shell_on_failure: Terminal | None = None
     cache_folder: Path | None = None  # holds `cache` archives; None: one for each job
 
@@ -92,7 +95,8 @@ class RunContext(RunRequest, frozen=True, kw_only=True):
         return JobLog(self.log_path(job, try_number), job.name, self.masked_values, self.observer)
 
     def blank_record(self, job: Job, status: Status, reason: str) -> JobRecord:
-        return blank_record(job, status, reason, self.log_path(job, 1))
+        record = blank_record(job, status, reason, self.log_path(job, 1))
+        return replace(record, warm=self.settings.warm)
 
     def sources_of(self, job: Job) -> Sources:
         sources = self.stop.result(self.sources)
@@ -158,6 +162,8 @@ def start_run(request: RunRequest, jobs: Sequence[Job]) -> Iterator[RunContext]:
         cleanup.callback(_drop_unused_backups, sources, root, folder)
         cleanup.callback(stop.request, "the run is over")
         cleanup.callback(machines.close)
+        if request.settings.warm:
+            cleanup.callback(_limit_warm_jobs, root, machines, started)
         yield RunContext(
             plan=request.plan,
             source_tree=request.source_tree,
@@ -198,6 +204,12 @@ def _shared_results(options: MachineOptions, jobs: Sequence[Job]) -> "SharedResu
     return SharedResults(options.registry, options.build.ca_bundle)
 
 
+def _limit_warm_jobs(root: Path, machines: MachinePool, started: datetime) -> None:
+    with suppress(MachineError, OSError):
+        warm.forget_jobs(root, warm.MOST_WARM, started.timestamp())
+        machines.remove_unwanted_warm()
+
+
 def _header(request: RunRequest, jobs: Sequence[Job], run_id: str, started: datetime) -> RunRecord:
     origin, machines = request.origin, request.settings.machines
     inherits = not machines.in_ci and not all(map(machines.uses_container, jobs))
@@ -211,6 +223,7 @@ def _header(request: RunRequest, jobs: Sequence[Job], run_id: str, started: date
         host=machines.host,
         provider=origin.provider,
         provider_run=origin.run_id,
+        warm=request.settings.warm,
         environment=stored_environment() if inherits else {},
         env=tuple(origin.env),
     )

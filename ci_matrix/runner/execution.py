@@ -171,16 +171,19 @@ class Execution:
     def _sandbox(self, candidate_gpus: list[Device], log: JobLog) -> Iterator[Sandbox]:
         run, job = self._run, self._job
         variables, secrets = self._environment
-        with self._machine.gpus.lease(job, candidate_gpus, log) as gpus:
-            sources = run.stop.result(run.sources)
+        for_build = build_variables(variables, job)
+        with (
+            self._files.warm_state(for_build, log) as warm,
+            self._machine.gpus.lease(job, candidate_gpus, log) as gpus,
+        ):
+            sources = run.sources_of(job)
             for note in (*sources.notes, *self._setup_notes()):
                 log.note(note)
             log.progress("copying the sources")
-            contents = self._files.starting_contents(
-                self._artifacts, build_variables(variables, job), log
-            )
             inputs = SandboxInputs(
-                contents=contents,
+                sources=sources,
+                contents=partial(self._files.starting_contents, self._artifacts, for_build, log),
+                warm=warm,
                 env=variables | secrets,
                 gpus=gpus,
             )

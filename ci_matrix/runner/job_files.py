@@ -2,20 +2,23 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from ci_matrix.machines.machine import Sandbox
 from ci_matrix.machines.paths import digest, folder_name, user_folder
+from ci_matrix.machines.warm import Warm, warm_folder
 from ci_matrix.masking import Masker
 from ci_matrix.matrix.job import Job
 from ci_matrix.records.log import JobLog
 from ci_matrix.runner import exports
 from ci_matrix.runner.cleaning import caches_folder
 from ci_matrix.runner.context import RunContext
+from ci_matrix.runner.reuse.key import setting_parts
 from ci_matrix.runner.reuse.stored_files import ARTIFACTS
 from ci_matrix.workspace import outputs
-from ci_matrix.workspace.contents import Contents
+from ci_matrix.workspace.contents import Contents, WarmFiles
 
 # As in "make[1]: *** [Makefile:3: build/table.h] Error 1", in any language.
 _FAILED_TARGET = re.compile(rb"make(?:\[\d+\])? ?: \*\*\* \[(?:[^\]]*:\d+ ?: )?([^\]]+)\] ")
@@ -29,25 +32,59 @@ class JobFiles:
         self._contents: Contents | None = None  # of the current try
 
     def starting_contents(
-        self, needs: Mapping[str, Path], env: Mapping[str, str], log: JobLog
+        self,
+        needs: Mapping[str, Path],
+        env: Mapping[str, str],
+        log: JobLog,
+        warm: WarmFiles | None,
     ) -> Contents:
         """What a try starts with, given its needs' artifacts and the variables chosen for it."""
         run, job = self._run, self._job
         sources = run.sources_of(job)
         image = run.machines.machine_for(job).image_digests(job, log).get("")
         settings = digest(ascii((job.steps, env, job.shell, image)))
-        archives, lasting = self._cache_archives(), self._lasting_folders()
-        contents = Contents(sources, needs, archives, lasting, settings, run.stop)
+        archives = {} if warm else self._cache_archives()  # a warm folder has newer ones
+        lasting = self._lasting_folders()
+        contents = Contents(
+            sources, needs, archives, lasting, settings, run.stop, run.settings.warm, warm
+        )
         for note in contents.notes:
             log.note(note)
         self._contents = contents
         return contents
 
+    @contextmanager
+    def warm_state(self, env: Mapping[str, str], log: JobLog) -> Iterator[Warm | None]:
+        """In a warm run, hold the job's warm state. The block opens and closes its sandbox."""
+        run, job = self._run, self._job
+        if not run.settings.warm:
+            yield None
+            return
+        sources = run.sources_of(job)
+        settings = {
+            name.removeprefix("setting "): value for name, value in setting_parts(run.plan, job)
+        }
+        settings |= {
+            "variables": digest(ascii(sorted(env.items()))),
+            "folder": digest(ascii(sources.folder)),
+        }
+        name = digest(job.name, run.machines.machine_for(job).identity)[:16]
+        warm = Warm(
+            warm_folder(run.plan.root) / name, settings, (*job.junit, *job.coverage), run.stop
+        )
+        with warm.held(log):
+            try:
+                yield warm
+            finally:
+                if not any(step.was_cut_short for step in log.steps):
+                    warm.save(_failed_targets(log))
+
     def save_caches(self, sandbox: Sandbox, log: JobLog) -> None:
         """Store each `cache` folder. If this is not called, the earlier caches stay valid."""
         contents = self._contents
         assert contents, "the sandbox was filled with them"
-        if not self._job.cache:
+        is_warm = self._run.settings.warm  # its state must never reach a run that is not warm
+        if not self._job.cache or (is_warm and not self._lasting_folders()):
             return
         if any(step.was_cut_short for step in log.steps):
             log.note("`cache` is not saved: a step was cut short, and may have half written a file")
@@ -57,6 +94,8 @@ class JobFiles:
             log.note("`cache` is not saved: make failed, and may have half written a file")
             return
         contents.mark_written(sandbox.written_files())
+        if is_warm:
+            return
         reports, stop = (*self._job.junit, *self._job.coverage), self._run.stop
         for folder, archive in self._cache_archives().items():
             if not outputs.keep_cache(sandbox, folder, archive, contents, reports, failed, stop):

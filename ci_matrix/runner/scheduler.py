@@ -92,7 +92,9 @@ class Scheduler:
 
     def _start(self, job: Job) -> None:
         needs = {name: self._ended[name] for name in self._selected.decisions[job.name].needs}
-        execution = Execution(self._run, job, artifacts_of(needs), self._reuse_for(job, needs))
+        # A warm job has no key, so it is never reused or pushed.
+        reuse = None if self._run.settings.warm else self._reuse_for(job, needs)
+        execution = Execution(self._run, job, artifacts_of(needs), reuse)
         self._running[background(execution.run)] = job
 
     def _reuse_for(self, job: Job, needs: Mapping[str, JobRecord]) -> JobReuse:

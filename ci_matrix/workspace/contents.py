@@ -14,20 +14,32 @@ import stat
 import time
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ci_matrix.cancellation import Stop
+from ci_matrix.errors import count_of
 from ci_matrix.workspace import artifacts, caches, disk, tars
 from ci_matrix.workspace.caches import Cache, DamagedCacheError, Record
+from ci_matrix.workspace.delta import Delta
 from ci_matrix.workspace.hashing import blob_id
 from ci_matrix.workspace.manifest import Entry
 from ci_matrix.workspace.sources import Sources, wait_until_past
 from ci_matrix.workspace.tars import Member
 
+UNKNOWN = "unknown"  # the hash of a file that a step has written to
 _CLOCK_TOLERANCE = 60  # seconds by which an engine's clock may be ahead of ours
+
+
+class WarmFiles(NamedTuple):
+    """What a warm folder holds."""
+
+    given: Iterable[tuple[str, Entry]]  # the sources and artifacts of the last run, as dated then
+    built: Collection[str]  # the other files
+    newest: int  # no mtime in it is later
 
 
 class Contents:
@@ -36,6 +48,7 @@ class Contents:
     `archives` has the stored cache of each folder, which need not exist yet. `lasting` has folders
     on this machine that keep their own content between runs, each with a file for its record.
     `settings` is a digest of how the job builds; when it changes, every source counts as changed.
+    `stays_warm` is for a folder that will be kept, and `warm` is what one holds already.
     """
 
     def __init__(
@@ -46,23 +59,29 @@ class Contents:
         lasting: Mapping[Path, Path],
         settings: str,
         stop: Stop,
+        stays_warm: bool = False,
+        warm: WarmFiles | None = None,
     ) -> None:
+        self.obstacle = ""  # why the warm folder cannot be brought up to date
         self.sources = sources
         self.caches: dict[str, Cache] = {}  # those to restore, by folder
         self.notes: list[str] = []
         self._needs, self._settings, self._stop = needs, settings, stop
         self._lasting = lasting
         self._written: set[str] = set()
-        self._received = _artifact_entries(needs, stop) if archives or lasting else {}
+        is_kept = archives or lasting or stays_warm
+        self._received = _artifact_entries(needs, stop) if is_kept else {}
         self.files = sources.files | self._received if self._received else sources.files
-        self._times = _Times(self.files if archives or lasting else {})
+        self._times = _Times(self.files if is_kept else {})
         for folder, archive in archives.items():
             self._consider_cache(folder, archive)
         existing = [path for path in lasting if path.exists()]
         for path in existing:
             self._consider_lasting(lasting[path])
-        self.has_own_times = not (self.caches or existing)  # those of the snapshot
-        if self._times.has_changes:
+        if warm:
+            self._consider_warm(warm)
+        self.has_own_times = not (self.caches or existing or warm)  # those of the snapshot
+        if self._times.has_changes and not self.obstacle:
             self._times.newest = max([self._times.newest, *map(disk.newest, existing)])
             wait_until_past(self._times.newest, stop)  # no source may be in the future
         converted = sources.snapshot.converted & self.files.keys()
@@ -115,6 +134,26 @@ class Contents:
             names = [info.name, info.linkname] if info.islnk() else [info.name]
             if not any(is_replaced(name, info.isdir()) for name in names):
                 yield member
+
+    def warm_listing(self) -> Iterator[tuple[str, Entry]]:
+        """The sources and the artifacts, sorted by name. An index has its undated hash."""
+        objects = self.sources.objects
+        for name in sorted([*self.files, *objects]):
+            yield name, objects.get(name) or replace(self.files[name], mtime=self._mtime(name))
+
+    def changed_members(self, names: Collection[str]) -> Iterator[Member]:
+        """These sources and artifacts, named from the root of a sandbox."""
+        chosen = set(names)
+        yield from self.source_members(chosen - self._received.keys())
+        changed = (m for m in self.artifact_members() if m.info.isdir() or m.info.name in chosen)
+        yield from tars.under(self.sources.folder, changed)
+
+    def summary(self, delta: Delta) -> str:
+        """In words, and only of the job's own files."""
+        sent = {name for name in delta.send if name in self.files and not is_git_file(name)}
+        changed = sum(not stat.S_ISDIR(self.files[name].mode) for name in sent)
+        removed = sum(not is_git_file(name) for name in delta.remove_files)
+        return f"{count_of(changed, 'file')} sent and {removed:,} removed"
 
     def artifact_members(self) -> Iterator[Member]:
         for member in artifacts.members(self._needs):
@@ -171,7 +210,7 @@ class Contents:
 
     def _dated(self, files: Mapping[str, Entry]) -> Iterator[tuple[str, Entry]]:
         for name, entry in files.items():
-            content_hash = "unknown" if name in self._written else entry.hash
+            content_hash = UNKNOWN if name in self._written else entry.hash
             yield name, replace(entry, hash=content_hash, mtime=self._mtime(name))
 
     def _record_lasting(self) -> None:
@@ -188,9 +227,13 @@ class Contents:
             self.notes.append(f"the cache {archive} is damaged, so the job starts without it")
             return
         found = _Times(self.files, self._times.names)
-        deleted = found.compare(cache.record, self._settings)
+        settings, given = cache.record.read() if cache.record else ("", ())
+        deleted = found.compare(given, same_settings=settings == self._settings)
         if found.has_changes:
-            obstacle = self._obstacle(folder, cache, deleted)
+            inside = posixpath.normpath(folder) + "/"
+            deleted = [name for name in deleted if not name.startswith(inside)]
+            built = (info.name for info in cache.headers())
+            obstacle = self._obstacle(built, cache.newest, deleted)
             if obstacle:
                 self.notes.append(f"the job starts without its cache of {folder}: {obstacle}")
                 return
@@ -198,21 +241,26 @@ class Contents:
         self._times.add(found)
         self.caches[folder] = cache
 
-    def _obstacle(self, folder: str, cache: Cache, deleted: list[str]) -> str:
-        """Why newer sources would not be enough to make a build bring this cache up to date."""
-        if cache.newest > time.time() + _CLOCK_TOLERANCE:
+    def _consider_warm(self, warm: WarmFiles) -> None:
+        found = _Times(self.files, self._times.names)
+        deleted = found.compare(warm.given, same_settings=True)
+        if found.has_changes:
+            self.obstacle = self._obstacle(warm.built, warm.newest, deleted)
+        found.newest = max(found.newest, warm.newest)
+        self._times.add(found)
+
+    def _obstacle(self, built: Iterable[str], newest: int, deleted: list[str]) -> str:
+        """Why newer sources would not be enough to make a build bring these files up to date."""
+        if newest > time.time() + _CLOCK_TOLERANCE:
             # Sources that were newer still would make ninja regenerate its files without end.
             return "sources have changed, and it has files that are dated in the future"
-        deleted = [
-            name for name in deleted if not name.startswith(posixpath.normpath(folder) + "/")
-        ]
         if not deleted:
             return ""
         # make takes `a.o` for up to date when there is no `a.c` to build it from.
         by_stem = {_stem(name): name for name in deleted}
-        for info in cache.headers():
-            if _stem(info.name) in by_stem:
-                return f"{by_stem[_stem(info.name)]} is gone, and {info.name} may be built from it"
+        for name in built:
+            if _stem(name) in by_stem:
+                return f"{by_stem[_stem(name)]} is gone, and {name} may be built from it"
         # It does the same with a target whose prerequisites, such as `src/*.c`, are now none.
         remaining = {_kind(name) for name in self.files}
         for name in deleted:
@@ -224,7 +272,8 @@ class Contents:
         record = caches.read_record(record_file, self._stop)
         # Jobs share such a folder, so its record has neither one job's settings nor its artifacts.
         found = _Times(self.files, self._times.names)
-        found.compare(record, "")
+        settings, given = record.read() if record else ("", ())
+        found.compare(given, same_settings=not settings)
         self._times.add(found)
 
 
@@ -243,13 +292,12 @@ class _Times:
         self.has_changes = False
         self.newest = 0  # the latest mtime in the caches or their records
 
-    def compare(self, record: Record | None, settings: str) -> list[str]:
+    def compare(self, given: Iterable[tuple[str, Entry]], same_settings: bool) -> list[str]:
         """Compare the files with one cache's record, and return those that are gone."""
         all_changed = array("q", [self._CHANGED]) * len(self.names)
         self._earlier = all_changed[:]
-        earlier_settings, earlier_files = record.read() if record else ("", iter(()))
         deleted = []
-        for name, entry in earlier_files:
+        for name, entry in given:
             self.newest = max(self.newest, entry.mtime)
             if entry.same_content(self._files.get(name)):
                 self._earlier[bisect_left(self.names, name)] = entry.mtime
@@ -259,7 +307,7 @@ class _Times:
         # Tools look through a link at its target's mtime, and a deleted file has none. So neither
         # change can be shown to them, except by making everything new.
         has_new_link = any(stat.S_ISLNK(self._files[name].mode) for name in changed)
-        if deleted or has_new_link or earlier_settings != settings:
+        if deleted or has_new_link or not same_settings:
             self._earlier = all_changed
         self.has_changes = bool(deleted) or self._CHANGED in self._earlier
         return deleted

@@ -50,6 +50,7 @@ class Sources:
         self.notes = tuple(self.tree.notes)
         self.folder = _folder(self.tree)  # where the project is, from the root of a sandbox
         self._git_folders = snapshot.git_folders if self.tree.with_git else {}
+        self.git_folders = [snapshot.git_path(folder) for folder in self._git_folders]
         # The repository of each index, by the index's name.
         self.indexes = {
             f"{snapshot.git_path(folder)}/index": folder

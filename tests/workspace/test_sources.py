@@ -43,7 +43,8 @@ def with_git(anywhere):
     if anywhere.engine:
         from tests.machines.servers import root_file_system
 
-        anywhere.write("../git/root.tar", root_file_system("git", "sh", "bash", "sleep", "cat"))
+        programs = ("git", "sh", "bash", "sleep", "cat", "find", "stat", "rm", "touch", "mv")
+        anywhere.write("../git/root.tar", root_file_system(*programs))
         tag = f"git-{anywhere.root.parent.name.lower()}-{id(anywhere)}x"
         anywhere.engine.api.import_image(str(anywhere.root / "../git/root.tar"), tag)
         anywhere.image = tag

@@ -16,8 +16,10 @@ from ci_matrix.cli.run_options import (
     host_option,
     pass_build_options,
     pull_option,
+    warm_option,
 )
 from ci_matrix.cli.signals import stop_on_signals
+from ci_matrix.cli.watch import watch_option
 from ci_matrix.errors import MachineError, UsageError, abridge, count_of
 from ci_matrix.machines.docker.images.recipe import BuildOptions
 from ci_matrix.machines.pool import MachineOptions
@@ -33,6 +35,7 @@ from ci_matrix.workspace.manifest import working_tree
 
 
 @click.command("run")
+@watch_option
 @pass_plan
 @pass_selection
 @click.option("-j", "--jobs", "parallel", type=click.IntRange(1), metavar="N", help="Jobs at once.")
@@ -42,6 +45,7 @@ from ci_matrix.workspace.manifest import working_tree
 @click.option("-k", "keyword", default="", metavar="TEXT", help="Only tests whose names hold this.")
 @click.option("--shell-on-failure", is_flag=True, help="Open a shell where a step failed.")
 @click.option("--dry-run", is_flag=True, help="Print equivalent docker commands, and run nothing.")
+@warm_option
 @env_option
 @disabled_option
 @host_option
@@ -61,6 +65,7 @@ def command(
     parallel: int | None,
     fail_fast: bool,
     cached: bool,
+    warm: bool,
     env: dict[str, str],
     host: bool,
     pull: bool,
@@ -73,6 +78,7 @@ def command(
     Examples:
       ci-matrix run py3.11-gcc12-cpu-debian12-test
       ci-matrix run --where accel=cpu -j 4 --fail-fast
+      ci-matrix run --watch py3.11-gcc12-cpu-debian12-test
       ci-matrix run --failed --shell-on-failure
     """
     situation = replace(selection.situation, include_disabled=include_disabled)
@@ -80,6 +86,11 @@ def command(
     origin = local_origin(plan, situation, env)
     if push and (host or dry_run):
         raise UsageError("--push cannot go with --host or --dry-run, which make nothing to share")
+    if warm and (cached or push or dry_run):
+        raise UsageError(
+            "--warm and --watch run every step, and share nothing; "
+            "leave out --cached, --push and --dry-run"
+        )
     registry = registry_access(plan, push=push)
     machines = MachineOptions(host=host, pull=pull, build=build, registry=registry)
     if dry_run:
@@ -89,7 +100,9 @@ def command(
         else:
             click.echo("\n".join(lines))
         return 0 if selected.runnable else MachineError.exit_code
-    settings = Settings(machines=machines, parallel=parallel, fail_fast=fail_fast, cached=cached)
+    settings = Settings(
+        machines=machines, parallel=parallel, fail_fast=fail_fast, cached=cached, warm=warm
+    )
     if shell_on_failure:
         if as_json or not sys.stdin.isatty():
             raise UsageError("--shell-on-failure needs a terminal, and cannot go with --json")
@@ -152,6 +165,7 @@ def _json(record: RunRecord) -> dict[str, object]:
             "seconds": job.seconds,
             "log": str(job.log),
             "flaky": job.flaky,
+            "warm": job.warm,
             "unstable": job.unstable,
             "logs": [str(attempt.log) for attempt in job.tries],
             "artifact": job.artifact and str(job.artifact),
@@ -163,4 +177,4 @@ def _json(record: RunRecord) -> dict[str, object]:
         }
         for job in record.jobs
     ]
-    return {"id": record.id, "jobs": jobs}
+    return {"id": record.id, "warm": record.warm, "jobs": jobs}

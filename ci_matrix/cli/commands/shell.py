@@ -13,6 +13,7 @@ from ci_matrix.cli.run_options import (
     host_option,
     pass_build_options,
     pull_option,
+    warm_option,
 )
 from ci_matrix.cli.signals import stop_on_signals
 from ci_matrix.errors import UsageError
@@ -32,6 +33,7 @@ from ci_matrix.workspace.manifest import working_tree
 @pass_plan
 @job_argument
 @pass_situation
+@warm_option
 @env_option
 @disabled_option
 @host_option
@@ -43,6 +45,7 @@ def command(
     situation: Situation,
     include_disabled: bool,
     env: dict[str, str],
+    warm: bool,
     host: bool,
     pull: bool,
     build: BuildOptions,
@@ -50,7 +53,7 @@ def command(
     """Open a shell in a job's container.
 
     It has the job's sources and environment, and the artifacts of its needs, which run first
-    if they must. The exit code is the shell's.
+    if they must. The exit code is the shell's. With --warm, it is the container of `run --warm`.
 
     \b
     Example:
@@ -67,7 +70,7 @@ def command(
             plan=plan,
             source_tree=lambda: working_tree(plan.root.absolute(), stop),
             origin=local_origin(plan, situation, env),
-            settings=Settings(machines=machines, parallel=1),
+            settings=Settings(machines=machines, parallel=1, warm=warm),
             observer=DirectDisplay(sys.stderr, stop),
             stop=stop,
         )

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, TextIO
 import click
 import msgspec
 
+from ci_matrix.errors import BadFileError, CheckFailedError, CiMatrixError
 from ci_matrix.text import UNSAFE_CHARACTER, without_escapes
 
 if TYPE_CHECKING:
@@ -125,6 +126,13 @@ def print_json(value: object) -> None:
 def note(messages: Iterable[object]) -> None:
     for message in messages:
         click.echo(f"{paint('note', 'cyan')}: {message}", err=True)
+
+
+def show_error(error: CiMatrixError) -> None:
+    if isinstance(error, BadFileError | CheckFailedError):
+        click.echo(error, err=True)  # FILE:LINE comes first, so that editors can jump there
+    else:
+        click.echo(f"error: {error}", err=True)
 
 
 def warn(messages: Iterable[object]) -> None:

@@ -14,7 +14,9 @@ from ci_matrix.machines.docker.images.ledger import TagLedger
 from ci_matrix.machines.docker.services import remove_network
 from ci_matrix.machines.docker.spec import PROJECT_LABEL, RUN_LABEL
 from ci_matrix.machines.docker.volumes import list_volumes, remove_volume
-from ci_matrix.machines.paths import project_id
+from ci_matrix.machines.docker.warm import remove_warm
+from ci_matrix.machines.paths import is_idle, project_id
+from ci_matrix.machines.warm import warm_folder
 from ci_matrix.records import history
 
 
@@ -44,6 +46,13 @@ def _is_orphan(root: Path, described: dict[str, Any]) -> bool:
 def remove_kept_copies(root: Path, engine: Engine) -> int:
     """Remove the engine's copies of this project's sources, and return how many there were."""
     return remove_copies(engine, lambda folder: folder.parent == copies_folder(root))
+
+
+def remove_forgotten_warm(root: Path, engine: Engine) -> int:
+    """Remove this project's warm containers whose records are gone, and count them."""
+    return remove_warm(
+        engine, lambda folder: folder.parent == warm_folder(root) and is_idle(folder)
+    )
 
 
 def remove_images(root: Path, engine: Engine) -> tuple[int, int]:

@@ -23,10 +23,13 @@ from ci_matrix.workspace.tars import Member
 
 
 class Container:
-    def __init__(self, engine: Engine, purpose: str, labels: Mapping[str, str]) -> None:
+    def __init__(
+        self, engine: Engine, purpose: str, labels: Mapping[str, str], name: str = ""
+    ) -> None:
+        """`name` is that of a container that is there already."""
         # Named before it is made, so that it can be removed even if the answer never comes.
         safe_purpose = re.sub(r"[^A-Za-z0-9_.-]", "-", purpose)[:80]
-        self.name = f"ci-matrix-{safe_purpose}-{os.urandom(5).hex()}"
+        self.name = name or f"ci-matrix-{safe_purpose}-{os.urandom(5).hex()}"
         self.engine = engine
         self.volumes = Volumes(engine, labels)  # its own, which are removed with it
         self._api = engine.api
@@ -137,6 +140,14 @@ class Container:
     def state(self) -> dict[str, Any]:
         with self.engine.translate_errors("look at the container"):
             return dict(self._api.inspect_container(self.name)["State"])
+
+    def has_always_run(self) -> bool:
+        """Whether it is there, is running, and has never been stopped."""
+        with self.engine.translate_errors("look at the container"), suppress(NotFound):
+            state = self._api.inspect_container(self.name)["State"]
+            never_stopped = state["FinishedAt"].startswith("0001")  # the engine's date for "never"
+            return bool(state["Running"] and never_stopped and not state["Paused"])
+        return False
 
     def remove(self) -> None:
         with self._lock:

@@ -9,15 +9,11 @@ A record in the project lists what the copy holds. Three rules keep that true:
 
 import math
 import os
-import platform
-import posixpath
-import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from docker.errors import NotFound
 
@@ -26,11 +22,18 @@ from ci_matrix.errors import MachineError
 from ci_matrix.files import STATE_FOLDER
 from ci_matrix.machines.docker.container import Container
 from ci_matrix.machines.docker.engine import Engine
-from ci_matrix.machines.docker.root_scripts import delta_script, run_script
+from ci_matrix.machines.docker.root_shell import RootShell, delta_script
 from ci_matrix.machines.docker.spec import PROJECT_LABEL, ContainerSpec, Mount
 from ci_matrix.machines.docker.volumes import Volume, Volumes, list_volumes, remove_volume
 from ci_matrix.machines.locks import locked
-from ci_matrix.machines.paths import digest, project_id
+from ci_matrix.machines.paths import (
+    digest,
+    is_idle,
+    labelled_path,
+    last_used,
+    path_label,
+    project_id,
+)
 from ci_matrix.matrix.job import DockerOptions
 from ci_matrix.records.log import JobLog
 from ci_matrix.workspace import caches, tars
@@ -42,7 +45,6 @@ COPY_LABEL = "ci-matrix.copy"  # the machine and folder that have its record
 MOUNTS = "/.ci-matrix-volumes"
 MOUNT_POINT = f"{MOUNTS}/copy"
 MOST_COPIES = 4  # for a project, unless one run needs more
-IDLE_SECONDS = 14 * 24 * 3600  # after which a run of any project may remove a copy
 
 # Up to this much goes straight into each job's container. Changing the copy takes longer.
 FEW_FILES = 200
@@ -108,7 +110,7 @@ class Copies:
             yield self._update(copy, delta, contents, owner, image), Delta()
 
     def _labels(self, folder: Path) -> dict[str, str]:
-        return {PROJECT_LABEL: project_id(self._root), COPY_LABEL: record_label(folder)}
+        return {PROJECT_LABEL: project_id(self._root), COPY_LABEL: path_label(folder)}
 
     def _find(self, folder: Path, contents: Contents) -> tuple[Copy, Delta] | None:
         record = caches.read_record(folder / "record", self._stop)
@@ -151,13 +153,15 @@ class Copies:
             try:
                 helper.create(ContainerSpec(image, options, mounts=(mount,)))
                 helper.start()
-                if delta:
-                    changes = delta_script(posixpath.join(top, contents.sources.folder), delta)
-                    run_script(helper, f"mv {MOUNT_POINT}/{old.version} {top}\n{changes}")
-                sources = contents.source_members(delta.send if delta else None)
-                members = tars.under(top[1:], sources)
-                helper.put(self._stop.checking(tars.encode(members, owner)))
-                run_script(helper, f"sync -f {top} || sync || :")
+                with closing(RootShell(helper)) as shell:
+                    if delta:
+                        shell.run(f"mv {MOUNT_POINT}/{old.version} {top}")
+                        shell.run(delta_script(f"{top}/{contents.sources.folder}", delta))
+                    sources = contents.source_members(delta.send if delta else None)
+                    helper.put(
+                        self._stop.checking(tars.encode(tars.under(top[1:], sources), owner))
+                    )
+                    shell.run(f"sync -f {top} || sync || :")
             finally:
                 helper.remove()
             record = Record.of(f"{copy.volume.name}/{copy.version}", contents.listing())
@@ -196,27 +200,3 @@ def remove_copies(engine: Engine, is_unwanted: Callable[[Path], bool]) -> int:
             with suppress(OSError):
                 (folder / "record").unlink()
     return removed
-
-
-def record_label(path: Path) -> str:
-    """Says where something's record is, so that any run can tell when its project has gone."""
-    return f"{platform.node()}:{quote_from_bytes(os.fsencode(path))}"
-
-
-def labelled_path(label: str) -> Path | None:
-    """None if it is on another machine."""
-    machine, _, path = label.partition(":")
-    return Path(os.fsdecode(unquote_to_bytes(path))) if machine == platform.node() else None
-
-
-def is_idle(path: Path) -> bool:
-    return last_used(path) < time.time() - IDLE_SECONDS
-
-
-def last_used(path: Path) -> float:
-    try:
-        return path.stat().st_mtime
-    except FileNotFoundError:
-        return 0
-    except OSError:  # it is another user's
-        return time.time()

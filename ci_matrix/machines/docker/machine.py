@@ -1,10 +1,12 @@
 """A Docker engine as a place to run jobs."""
 
+import math
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -19,16 +21,26 @@ from ci_matrix.machines.docker.images.builder import Builder
 from ci_matrix.machines.docker.images.store import ImageStore
 from ci_matrix.machines.docker.sandbox import ContainerSandbox
 from ci_matrix.machines.docker.services import Services
-from ci_matrix.machines.docker.spec import JOB_LABEL, ContainerSpec, gpu_access, run_labels
+from ci_matrix.machines.docker.spec import (
+    JOB_LABEL,
+    PROJECT_LABEL,
+    ContainerSpec,
+    gpu_access,
+    run_labels,
+)
 from ci_matrix.machines.docker.views import ViewError, Views
+from ci_matrix.machines.docker.warm import WARM_LABEL, WarmSandbox, remove_warm
 from ci_matrix.machines.docker.watchdog import Watchdog
 from ci_matrix.machines.gpus import Device, GpuPool
 from ci_matrix.machines.machine import MachineKind, Sandbox, SandboxInputs, T
+from ci_matrix.machines.paths import is_idle, path_label
 from ci_matrix.machines.pool import MachineOptions
+from ci_matrix.machines.warm import StartAfresh, note_fresh_start, note_resumed
 from ci_matrix.matrix.job import Job
 from ci_matrix.records.log import JobLog
 
 MEMORY_PER_JOB = 2 * 2**30
+S = TypeVar("S", bound=ContainerSandbox)
 
 
 class DockerMachine:
@@ -80,6 +92,9 @@ class DockerMachine:
     def watch(self, work: Callable[[], T], timeout: float | None) -> T:
         return self._watchdog.watch(work, timeout)
 
+    def remove_unwanted_warm(self) -> None:
+        self.watch(lambda: remove_warm(self._engine, is_idle), timeout=0)
+
     def close(self) -> None:
         with self._engine.api, suppress(MachineError):
             self.watch(self._finish_cleaning, timeout=0)
@@ -107,20 +122,78 @@ class DockerMachine:
             selinux=engine.has_security("selinux"),
             keep_groups=engine.is_podman and engine.has_security("rootless"),
         )
+        spec = ContainerSpec(image.id, job.docker, gpus, self._root)
+        if inputs.warm:
+            return self._open_warm(job, image, spec, inputs, log)
         container = Container(engine, job.name, self._labels | {JOB_LABEL: job.name})
-        services = Services(engine, job, self._labels, log, self._stop)
-        sandbox = ContainerSandbox(job, container, services, image, inputs, self._stop)
-        options = job.docker
-        try:
+        with self._opening(ContainerSandbox, job, container, image, inputs, log) as (
+            sandbox,
+            services,
+        ):
             if job.services:
-                images = self._service_images(job, log)
-                services.start({name: each.id for name, each in images.items()})
-                options = replace(options, network=services.network)
-            spec = ContainerSpec(image.id, options, gpus, self._root)
-            sandbox.open(spec, self._views, self._ca_bundle, log)
+                services.create_network()
+            sandbox.open(self._start(services, job, spec, log), self._views, self._ca_bundle, log)
+        return sandbox
+
+    def _open_warm(
+        self, job: Job, image: Image, spec: ContainerSpec, inputs: SandboxInputs, log: JobLog
+    ) -> Sandbox:
+        engine, warm = self._engine, inputs.warm
+        assert warm
+        labels = {
+            PROJECT_LABEL: self._labels[PROJECT_LABEL],
+            JOB_LABEL: job.name,
+            WARM_LABEL: path_label(warm.folder),
+        }
+        try:
+            name, mark = warm.take({"image": image.id, "GPUs": spec.gpus})
+            container = Container(engine, job.name, labels, name)
+            with self._opening(WarmSandbox, job, container, image, inputs, log) as (
+                sandbox,
+                services,
+            ):
+                note_resumed(log, sandbox.resume(spec, mark, self._ca_bundle))
+                self._start(services, job, spec, log)
+            return sandbox
+        except StartAfresh as why:
+            note_fresh_start(log, why)
+        self._stop.done_by(self._removing_orphans, math.inf)  # services may be on its network
+        remove_warm(engine, lambda folder: folder == warm.folder)
+        container = Container(engine, job.name, labels)
+        # On the engine's copy of the sources, it would keep that from ever being changed.
+        views = Views(engine, None, labels)
+        with self._opening(WarmSandbox, job, container, image, inputs, log) as (sandbox, services):
+            if job.services:
+                services.create_network(labels)
+            sandbox.open(self._start(services, job, spec, log), views, self._ca_bundle, log)
+        return sandbox
+
+    @contextmanager
+    def _opening(
+        self,
+        kind: type[S],
+        job: Job,
+        container: Container,
+        image: Image,
+        inputs: SandboxInputs,
+        log: JobLog,
+    ) -> Iterator[tuple[S, Services]]:
+        """The block opens the sandbox. Then its services are awaited, or all of it is closed."""
+        services = Services(self._engine, job, container.name, self._labels, log, self._stop)
+        sandbox = kind(job, container, services, image, inputs, self._stop)
+        try:
+            yield sandbox, services
             services.wait_until_ready()
         except BaseException:
             with suppress(MachineError):
                 sandbox.close()
             raise
-        return sandbox
+
+    def _start(
+        self, services: Services, job: Job, spec: ContainerSpec, log: JobLog
+    ) -> ContainerSpec:
+        """Start the job's services, if it has any, and put its container on their network."""
+        if not job.services:
+            return spec
+        services.start(self.prepare_service_images(job, log))
+        return replace(spec, options=replace(spec.options, network=services.network))

@@ -26,6 +26,7 @@ from ci_matrix.machines.machine import LOW_DISK, Output, SandboxInputs, Terminal
 from ci_matrix.matrix.job import Job
 from ci_matrix.records.log import JobLog
 from ci_matrix.workspace import tars
+from ci_matrix.workspace.contents import Contents
 from ci_matrix.workspace.sources import WORKSPACE
 from ci_matrix.workspace.tars import Member
 
@@ -53,6 +54,7 @@ echo answered
 class ContainerSandbox:
     workspace = f"/{WORKSPACE}"
     scripts = f"/{step_scripts.FOLDER}"
+    _contents: Contents  # once it is open
 
     def __init__(
         self,
@@ -70,7 +72,7 @@ class ContainerSandbox:
         self._inputs = inputs
         self._stop = stop
         # If this is not the workspace, the workspace is a link to it.
-        self._project = inputs.contents.sources.folder
+        self._project = inputs.sources.folder
         self._launcher: Launcher | None = None
         self._account = Account((0, 0), "/root")
         self._env: dict[str, str] = {}
@@ -79,6 +81,20 @@ class ContainerSandbox:
         self, spec: ContainerSpec, views: Views, trusted_bundle: Path | None, log: JobLog
     ) -> None:
         """Create the container, fill it and start it."""
+        spec = spec.with_link(self.workspace, f"/{self._project}")
+        self._contents = contents = self._inputs.contents(None)
+        view = views.create(self._container, spec, self._image, contents, log)
+        self._account = view.account
+        received = tars.under(self._project, contents.artifact_members())
+        files = chain(self._caches(), contents.source_members(view.send), received)
+        self._fill(spec, trusted_bundle, files)
+        if view.send is None:
+            self._container.start()
+
+    def _fill(
+        self, spec: ContainerSpec, trusted_bundle: Path | None, files: Iterable[Member]
+    ) -> None:
+        """Send the step scripts and the files."""
         container, job = self._container, self._job
         scripts = step_scripts.files_for(job, self.workspace, self.scripts)
         cpus = math.ceil(job.docker.cpus or container.engine.cpus)
@@ -87,15 +103,12 @@ class ContainerSandbox:
             bundle_files, bundle_variables = ca_bundle.for_steps(trusted_bundle, self.scripts)
             scripts |= bundle_files
             env |= bundle_variables
-        spec = spec.with_link(self.workspace, f"/{self._project}")
-        view = views.create(container, spec, self._image, self._inputs.contents, log)
-        self._account = view.account
         self._env = {"HOME": self._account.home, **env, **self._inputs.env}
-        files = self._workspace_tar(spec, view.send)
-        container.put(self._stop.checking(chain(self._setup_tar(scripts), files)))
+        if spec.user_mounts():
+            files = (each for each in files if not spec.mounts_over(f"/{each.info.name}"))
+        archive = chain(self._setup_tar(scripts), tars.encode(files, self._account.owner))
+        container.put(self._stop.checking(archive))
         self._stop.check()
-        if view.send is None:
-            container.start()
 
     def _setup_tar(self, scripts: dict[str, str]) -> Iterator[bytes]:
         members = [tars.folder(step_scripts.FOLDER), tars.folder(FALLBACK_HOME.lstrip("/"))]
@@ -107,21 +120,10 @@ class ContainerSandbox:
         yield from tars.encode(self._account.files)
         yield from tars.encode(members, self._account.owner)
 
-    def _workspace_tar(self, spec: ContainerSpec, sources: list[str] | None) -> Iterator[bytes]:
-        """Caches, then sources, then artifacts."""
-        contents = self._inputs.contents
-        received = tars.under(self._project, contents.artifact_members())
-        members: Iterable[Member] = chain(
-            self._caches(), contents.source_members(sources), received
-        )
-        if spec.user_mounts():
-            members = (each for each in members if not spec.mounts_over(f"/{each.info.name}"))
-        return tars.encode(members, self._account.owner)
-
     def _caches(self) -> Iterator[Member]:
         owned_by_user = (f"{self._account.home[1:]}/", f"{self._project}/")
         is_root = self._account.owner[0] == 0
-        contents = self._inputs.contents
+        contents = self._contents
         for folder in self._job.cache:
             path = self._locate(folder)[1:]
             if folder in contents.caches:
@@ -157,8 +159,7 @@ class ContainerSandbox:
         if "answered" not in found:
             self._stop.sleep(1)  # the engine takes a moment to notice that a container has died
         state = self._container.state()
-        never_stopped = state["FinishedAt"].startswith("0001")  # the engine's date for "never"
-        if not (state["Running"] and never_stopped):
+        if not self._container.has_always_run():
             if state.get("OOMKilled"):
                 return self._out_of_memory()
             raise MachineError("the container was stopped from outside, or its engine shut down")

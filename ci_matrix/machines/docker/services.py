@@ -1,6 +1,5 @@
 """The containers that run beside one try of a job, on a network of their own."""
 
-import os
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -23,9 +22,15 @@ _LAST_LINES = 20  # of a broken service's log, shown in the job's own
 
 class Services:
     def __init__(
-        self, engine: Engine, job: Job, labels: Mapping[str, str], log: JobLog, stop: Stop
+        self,
+        engine: Engine,
+        job: Job,
+        network: str,
+        labels: Mapping[str, str],
+        log: JobLog,
+        stop: Stop,
     ) -> None:
-        self.network = f"ci-matrix-{os.urandom(8).hex()}"
+        self.network = network
         self._engine = engine
         self._job = job
         self._labels = labels
@@ -35,11 +40,15 @@ class Services:
         self._containers: dict[str, Container] = {}
         self._cleanup = ExitStack()
 
+    def create_network(self, warm_labels: Mapping[str, str] | None = None) -> None:
+        """With the labels of a warm container, it stays for as long as that does."""
+        if not warm_labels:
+            self._cleanup.callback(remove_network, self._engine, self.network)
+        with self._engine.translate_errors("create the services' network"):
+            self._engine.api.create_network(self.network, labels=dict(warm_labels or self._labels))
+
     def start(self, images: Mapping[str, str]) -> None:
         """Start each service from its image. They get ready while the caller does other work."""
-        self._cleanup.callback(remove_network, self._engine, self.network)
-        with self._engine.translate_errors("create the services' network"):
-            self._engine.api.create_network(self.network, labels=dict(self._labels))
         for name, service in self._job.services.items():
             container = Container(self._engine, f"{self._job.name}-{name}", self._labels)
             self._cleanup.callback(container.remove)

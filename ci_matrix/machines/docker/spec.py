@@ -156,7 +156,8 @@ class ContainerSpec(Struct, frozen=True):
             ],
             "DeviceRequests": self.gpus.device_requests(),
         }
-        return {key: value for key, value in config.items() if value}
+        # An engine may be set to add an init process. Ours does that work, and must be process 1.
+        return {"Init": False} | {key: value for key, value in config.items() if value}
 
     def flags(self) -> list[str]:
         """The options for the docker command."""

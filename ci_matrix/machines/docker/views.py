@@ -16,7 +16,7 @@ from ci_matrix.machines.docker.account import Account, find_account
 from ci_matrix.machines.docker.container import Container
 from ci_matrix.machines.docker.copies import MOUNT_POINT, MOUNTS, Copies, Copy, is_small
 from ci_matrix.machines.docker.engine import Engine, Image
-from ci_matrix.machines.docker.root_scripts import ScriptError, delta_script, run_script
+from ci_matrix.machines.docker.root_shell import RootShell, ScriptError, delta_script
 from ci_matrix.machines.docker.spec import ContainerSpec, Mount
 from ci_matrix.matrix.job import DockerOptions
 from ci_matrix.records.log import JobLog
@@ -87,12 +87,13 @@ class Views:
                 mounts = _mounts(way, container, copy, top)
                 container.create(replace(spec, mounts=(*mounts, copy.mount)))
             container.start()
-            script = delta_script(f"/{contents.sources.folder}", _unmounted(delta, spec, contents))
+            script = delta_script(f"/{contents.sources.folder}", unmounted(delta, spec, contents))
             if way is Way.COPY:
                 source = shlex.quote(f"{MOUNT_POINT}/{copy.version}{top}/.")
                 script = f"cp -a {source} {top}/\n{script}"
             if script:
-                run_script(container, script)
+                with closing(RootShell(container)) as shell:
+                    shell.run(script)
         except MachineError as error:
             is_refused = way is Way.OVERLAY and "ci-matrix-view-" in str(error)
             if not (is_refused or isinstance(error, ScriptError)):
@@ -176,7 +177,7 @@ def _mounts(way: Way, container: Container, copy: Copy, top: str) -> list[Mount]
     return [Mount(view.name, top), *held]
 
 
-def _unmounted(delta: Delta, spec: ContainerSpec, contents: Contents) -> Delta:
+def unmounted(delta: Delta, spec: ContainerSpec, contents: Contents) -> Delta:
     """Without the paths at which a job has the user's own files."""
     if not spec.user_mounts():
         return delta

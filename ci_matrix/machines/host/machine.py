@@ -9,10 +9,12 @@ from pathlib import Path, PurePosixPath
 from ci_matrix.cancellation import Stop
 from ci_matrix.machines.gpus import LIST_SCRIPTS, Device, GpuPool, NoGpuError, Route, parse_devices
 from ci_matrix.machines.host.sandbox import HostSandbox, find_sh
+from ci_matrix.machines.host.warm import WarmHostSandbox, unwanted_folders
 from ci_matrix.machines.machine import Sandbox, SandboxInputs, T, local_kind
 from ci_matrix.machines.paths import folder_name, host_workspaces, user_folder
 from ci_matrix.matrix.job import Gpu, Job
 from ci_matrix.records.log import JobLog
+from ci_matrix.workspace import disk
 
 
 class HostMachine:
@@ -40,13 +42,18 @@ class HostMachine:
         return {}
 
     def open_sandbox(self, job: Job, inputs: SandboxInputs, log: JobLog) -> Sandbox:
-        sandbox = HostSandbox(job, self._folder_for(job), inputs, self._stop)
+        kind = WarmHostSandbox if inputs.warm else HostSandbox
+        sandbox = kind(job, self._folder_for(job), inputs, self._stop)
         try:
             sandbox.open(log)
         except BaseException:
             sandbox.close()
             raise
         return sandbox
+
+    def remove_unwanted_warm(self) -> None:
+        for folder in unwanted_folders():
+            disk.remove(folder)
 
     def watch(self, work: Callable[[], T], timeout: float | None) -> T:
         return work()

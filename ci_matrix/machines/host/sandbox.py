@@ -19,6 +19,7 @@ from ci_matrix.machines.machine import LOW_DISK, REGISTRY_LOGIN, Output, Sandbox
 from ci_matrix.matrix.job import Gpu, Job
 from ci_matrix.records.log import JobLog
 from ci_matrix.workspace import disk, tars
+from ci_matrix.workspace.contents import Contents
 from ci_matrix.workspace.tars import Member
 
 # Set in git hooks. They would lead a step's git back to the real repository.
@@ -40,8 +41,10 @@ def find_sh() -> str:
 class HostSandbox:
     """`top` is the folder that holds the workspace and the step scripts."""
 
+    _contents: Contents  # once it is open
+
     def __init__(self, job: Job, top: Path, inputs: SandboxInputs, stop: Stop) -> None:
-        self.workspace = (top / inputs.contents.sources.folder).as_posix()
+        self.workspace = (top / inputs.sources.folder).as_posix()
         self.scripts = (top / step_scripts.FOLDER).as_posix()
         self._job = job
         self._top = top
@@ -61,13 +64,14 @@ class HostSandbox:
         if top.exists():  # a killed run left it, and perhaps a step that still writes there
             end_processes_in(top)
             disk.remove(top)
-        self._fill_workspace()
+        self._fill_workspace(log)
         scripts = step_scripts.files_for(self._job, self.workspace, self.scripts)
         members = (tars.file(name, text.encode()) for name, text in scripts.items())
         disk.unpack(members, Path(self.scripts), stop)
 
-    def _fill_workspace(self) -> None:
-        contents, stop = self._inputs.contents, self._stop
+    def _fill_workspace(self, log: JobLog) -> None:
+        self._contents = self._inputs.contents(None)
+        contents, stop = self._contents, self._stop
         for folder, cache in contents.caches.items():
             disk.unpack(cache.members(), self._locate(folder), stop)
         disk.unpack(contents.source_members(), self._top, stop)
@@ -129,7 +133,7 @@ class HostSandbox:
     def written_files(self) -> Iterator[str]:
         # The scripts were written last. A ctime also shows a file that was moved into place.
         filled = Path(self.scripts, step_scripts.debug_script(0)).stat().st_ctime_ns
-        for name in self._inputs.contents.files:
+        for name in self._contents.files:
             with suppress(OSError):
                 found = os.lstat(f"{self.workspace}/{name}")
                 if max(found.st_ctime_ns, found.st_mtime_ns) > filled:

@@ -87,7 +87,7 @@ class Surroundings(NamedTuple):
 def job_key(plan: Plan, job: Job, given: Surroundings) -> Key:
     """With `inputs` and a container, it is the same in any commit, clone or machine of a kind."""
     is_portable = bool(job.inputs and given.images)
-    parts = {"ci-matrix itself": _own_code(), **given.tree_parts, **dict(_settings(plan, job))}
+    parts = {"ci-matrix itself": _own_code(), **given.tree_parts, **dict(setting_parts(plan, job))}
     if is_portable and not job.docker.devices:
         runner = plan.runners.get(job.runner)
         parts["kind of machine"] = canonical_digest([given.kind, runner and runner.targets])
@@ -125,7 +125,7 @@ def _obstacle(job: Job) -> str:
     return ""
 
 
-def _settings(plan: Plan, job: Job) -> Iterator[tuple[str, str]]:
+def setting_parts(plan: Plan, job: Job) -> Iterator[tuple[str, str]]:
     for name in Job.__struct_fields__:
         value = None if name in _NOT_IN_KEY else msgspec.to_builtins(getattr(job, name))
         if value:

@@ -139,7 +139,7 @@ def outdated_runs(root: Path) -> list[Path]:
 
 
 def _has_result(job: JobRecord) -> bool:
-    return job.status not in (Status.SKIPPED, Status.CANCELLED) and not job.keyword
+    return job.status not in (Status.SKIPPED, Status.CANCELLED) and not (job.keyword or job.warm)
 
 
 def _outcomes(run: RunRecord) -> Iterator[tuple[str, bool]]:

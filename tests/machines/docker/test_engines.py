@@ -37,13 +37,16 @@ def exercise(bench):
 
 
 def exercise_kept_workspace(bench):
-    look = "cat tree/0/*; ls tree/1; stat -c %u . tree/0/0; mv tree/2 moved; echo job >tree/0/0"
+    look = "cat tree/0/*; ls tree/1; stat -c %u . tree/0/0; mv tree/2 moved$$; echo job >tree/0/0"
     bench.define(job={"docker": {"user": "1234"}, "steps": [look]})
     with_large_tree(bench)
     assert bench.run().ok().printed() == ["0", "1", "2", "3", "1234", "1234"]
     (bench.root / "tree/1/2").unlink()
     run = bench.write("tree/0/1", "new\n").run().ok()
     assert run.printed() == ["0", "new", "3", "1234", "1234"] and "slower" not in run.log()
+    bench.run("--warm").ok()
+    run = bench.write("tree/0/1", "warm\n").run("--warm").ok()
+    assert run.printed()[:3] == ["0", "warm", "3"] and "going on from" in run.log()
     assert "Removed 1 kept workspace" in bench.cli("clean").ok().out and not bench.volumes()
 
 

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from ci_matrix.machines.docker import copies
+from ci_matrix.machines.paths import IDLE_SECONDS
 from tests.machines.proxy import faulty
 from tests.workbench import Workbench
 from tests.workspace.test_caches import building, write_dated
@@ -190,7 +191,7 @@ def test_the_copies_of_checkouts_that_are_gone_or_idle_are_removed(large, tmp_pa
             with_large_tree(bench).define(job=["true"]).run().ok()
         shutil.rmtree(gone.root)
         (folder,) = idle.root.glob(".ci-matrix/copies/*")
-        os.utime(folder, (0, time.time() - copies.IDLE_SECONDS - 1))
+        os.utime(folder, (0, time.time() - IDLE_SECONDS - 1))
         large.define(job={"docker": {"user": "1001"}, "steps": ["true"]}).run().ok()
         assert [len(bench.volumes()) for bench in (large, gone, idle)] == [2, 0, 0]
 

@@ -1,0 +1,141 @@
+"""A job's container that stays between warm runs. Its services start anew for each."""
+
+import os
+import shlex
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from ci_matrix.errors import MachineError
+from ci_matrix.machines.docker.account import FALLBACK_HOME, find_account
+from ci_matrix.machines.docker.container import remove_container
+from ci_matrix.machines.docker.engine import Engine
+from ci_matrix.machines.docker.root_shell import RootShell, ScriptError, delta_script
+from ci_matrix.machines.docker.sandbox import ContainerSandbox
+from ci_matrix.machines.docker.services import remove_network
+from ci_matrix.machines.docker.spec import ContainerSpec
+from ci_matrix.machines.docker.views import Views, unmounted
+from ci_matrix.machines.docker.volumes import list_volumes, remove_volume
+from ci_matrix.machines.paths import labelled_path
+from ci_matrix.machines.warm import StartAfresh, Warm
+from ci_matrix.records.log import JobLog
+from ci_matrix.workspace.warm import Scan
+
+WARM_LABEL = "ci-matrix.warm"  # the machine and folder that have its record
+
+# The shell's input ends when the try does, even if we are killed, and so do the steps' processes.
+# Process 1 is checked first, since an engine can be set to share its machine's processes.
+_END_PROCESSES = """
+read -r first </proc/1/cmdline || :
+case $first in "sh-cwhile :;"*) trap 'kill -s KILL -- -1' EXIT ;; esac
+"""
+# A ctime also shows a file that was moved into place. BusyBox has no such test, and compares whole
+# seconds, so there the steps must not start in the second of the mark.
+_SET_MARK = ': >"$mark"; find "$mark" -cnewer "$mark" 2>/dev/null || sleep 1'
+_CHOOSE_TEST = 'newer=-cnewer; find "$mark" -cnewer "$mark" 2>/dev/null || newer=-newer'
+
+
+class WarmSandbox(ContainerSandbox):
+    _shell: RootShell | None = None
+    _is_filled = False
+
+    def open(
+        self, spec: ContainerSpec, views: Views, trusted_bundle: Path | None, log: JobLog
+    ) -> None:
+        super().open(spec, views, trusted_bundle, log)
+        self._shell = RootShell(self._container)
+        self._shell.run(_END_PROCESSES)
+        self._set_mark()
+
+    def resume(self, spec: ContainerSpec, mark: str, trusted_bundle: Path | None) -> str:
+        """Bring the container up to date, and say what that took. Raises StartAfresh."""
+        container = self._container
+        if not container.has_always_run():
+            raise StartAfresh("its container was stopped or removed")
+        spec = spec.with_link(self.workspace, f"/{self._project}")
+        user = spec.options.user or self._image.user
+        self._account = find_account(container, user, self._image.home)
+        self._shell = RootShell(container)
+        try:
+            self._shell.run(_END_PROCESSES)
+            scan = self._scan(self._shell, mark)
+            self._contents, delta = self._warm.changes(scan, self._inputs.contents)
+            remaining = unmounted(delta, spec, self._contents)
+            self._shell.run(delta_script(f"/{self._project}", remaining))
+        except ScriptError as error:
+            raise StartAfresh(f"its files cannot be brought up to date ({error})") from None
+        self._fill(spec, trusted_bundle, self._contents.changed_members(delta.send))
+        self._set_mark()
+        return self._contents.summary(delta)
+
+    @property
+    def _warm(self) -> Warm:
+        assert self._inputs.warm
+        return self._inputs.warm
+
+    def _scan(self, shell: RootShell, mark: str) -> Scan:
+        project = f"/{self._project}"
+        elsewhere = (self._locate(folder) for folder in self._job.cache)
+        places = [path for path in elsewhere if not f"{path}/".startswith(f"{project}/")]
+        places += [folder for folder in self._inputs.sources.git_folders if folder.startswith("..")]
+        shell.run(
+            f"cd {shlex.quote(project)}; mark={self.scripts}/{mark}; : <$mark; {_CHOOSE_TEST}\n"
+            f"set -- .; for place in {shlex.join(places)}; do\n"
+            '  [ ! -e "$place" ] || set -- "$@" "$place"\n'
+            "done"
+        )
+
+        def names(test: str) -> set[str]:
+            found = os.fsdecode(shell.run(f'find "$@" {test} -print0')).split("\0")
+            return {name.removeprefix("./") for name in found[:-1]}
+
+        mtimes = shell.run('find "$@" -newer "$mark" -exec stat -c %Y {} +').split()
+        scan = Scan(
+            files=names("! -type d"),
+            folders=names("-type d"),
+            written=names('$newer "$mark"'),
+            newest=max(map(int, mtimes), default=0),
+        )
+        # The mark goes too, so that no record fits the container until this try has left one.
+        others = f"-mindepth 1 -maxdepth 1 ! -path {FALLBACK_HOME}"
+        shell.run(f"find {self.scripts} {others} -exec rm -rf {{}} +")
+        return scan
+
+    def _set_mark(self) -> None:
+        assert self._shell
+        self._shell.run(f"mark={self.scripts}/{self._warm.new_mark}; {_SET_MARK}")
+        self._warm.note_filled(self._container.name, self._contents)
+        self._is_filled = True
+
+    def close(self) -> None:
+        with closing(self._services):
+            if self._shell:
+                self._shell.close()
+            if self._launcher:
+                self._launcher.close()
+        if not self._is_filled:
+            with suppress(MachineError):
+                remove_warm(self._container.engine, lambda folder: folder == self._warm.folder)
+
+
+def remove_warm(engine: Engine, is_unwanted: Callable[[Path], bool]) -> int:
+    """Remove warm containers that were made from this machine, chosen by their records' folders."""
+
+    def is_chosen(labels: dict[str, str]) -> bool:
+        folder = labelled_path(labels[WARM_LABEL])
+        return folder is not None and is_unwanted(folder)
+
+    with engine.translate_errors("list warm containers"):
+        containers = engine.api.containers(all=True, filters={"label": WARM_LABEL})
+        networks = engine.api.networks(filters={"label": WARM_LABEL})
+    containers = [container for container in containers if is_chosen(container["Labels"])]
+    for container in containers:
+        remove_container(engine, container["Id"])
+    for volume in list_volumes(engine, WARM_LABEL):
+        if is_chosen(volume["Labels"]):
+            remove_volume(engine, volume["Name"])
+    for network in networks:
+        if is_chosen(network["Labels"]):
+            with suppress(MachineError):  # a service of a killed run is still on it
+                remove_network(engine, network["Id"])
+    return len(containers)

@@ -1,0 +1,138 @@
+"""What one warm run of a job leaves for the next, and whether the next can go on from there."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from ci_matrix.cancellation import Stop
+from ci_matrix.errors import abridge
+from ci_matrix.files import STATE_FOLDER
+from ci_matrix.machines.locks import locked, try_lock
+from ci_matrix.machines.paths import digest, last_used
+from ci_matrix.records.log import JobLog
+from ci_matrix.workspace import caches, disk
+from ci_matrix.workspace.caches import Record
+from ci_matrix.workspace.contents import Contents, WarmFiles
+from ci_matrix.workspace.delta import Delta
+from ci_matrix.workspace.warm import Scan, WarmFolder
+
+MOST_WARM = 16  # jobs of a project, unless one run has more
+_RECORD = "record"
+
+
+class StartAfresh(Exception):  # it is no error, and never leaves the machine that raises it
+    """The warm state cannot be used. The message says why."""
+
+
+class _State(msgspec.Struct, frozen=True):
+    place: str  # the container or folder
+    mark: str  # names a file there, which is as old as the sources
+    settings: dict[str, str]
+    ended: int = 0
+    failed_targets: tuple[bytes, ...] = ()
+
+
+def warm_folder(root: Path) -> Path:
+    return root.resolve() / STATE_FOLDER / "warm"
+
+
+class Warm:
+    """The warm state of one job on one machine, for one try.
+
+    Its record is gone from the moment that a try takes it until the try's steps have ended. So
+    nothing is believed that a killed run left.
+    """
+
+    def __init__(
+        self, folder: Path, settings: Mapping[str, str], reports: Sequence[str], stop: Stop
+    ) -> None:
+        self.folder = folder
+        self.new_mark = f"warm-{os.urandom(8).hex()}"
+        self._settings = dict(settings)
+        self._reports = reports
+        self._stop = stop
+        self._earlier: tuple[_State, Record] | None = None
+        self._was_used = folder.exists()
+        self._filled: tuple[str, Contents] | None = None
+
+    @contextmanager
+    def held(self, log: JobLog) -> Iterator[None]:
+        def on_wait() -> None:
+            log.note("waiting for another run, or a shell, to finish with this warm job")
+
+        with locked("warm", folder=self.folder, stop=self._stop, on_wait=on_wait):
+            os.utime(self.folder)
+            record = caches.read_record(self.folder / _RECORD, self._stop)
+            with suppress(msgspec.DecodeError):  # another version wrote it
+                if record:
+                    self._earlier = msgspec.json.decode(record.read()[0], type=_State), record
+            yield
+
+    def take(self, more_settings: Mapping[str, object]) -> tuple[str, str]:
+        """The place and mark to go on from. The machine adds the settings that only it knows."""
+        self._settings |= {name: digest(ascii(value)) for name, value in more_settings.items()}
+        record_file = self.folder / _RECORD
+        is_known = record_file.exists()  # not on a second call, after the engine failed the first
+        record_file.unlink(missing_ok=True)
+        if not self._was_used:
+            raise StartAfresh("it has had no warm run here yet")
+        if not (is_known and self._earlier):
+            raise StartAfresh("its last warm run was cut short, and may have half written a file")
+        state = self._earlier[0]
+        names = sorted({*state.settings, *self._settings})
+        changed = [name for name in names if state.settings.get(name) != self._settings.get(name)]
+        if changed:
+            raise StartAfresh(f"its {abridge(changed, 4)} changed")
+        return state.place, state.mark
+
+    def changes(
+        self, scan: Scan, contents_for: Callable[[WarmFiles], Contents]
+    ) -> tuple[Contents, Delta]:
+        """What the job is to get, and what its folder lacks of that."""
+        assert self._earlier, "`take` has returned"
+        state, record = self._earlier
+        folder = WarmFolder(record, state.ended, scan)
+        contents = contents_for(folder.files())
+        if contents.obstacle:
+            raise StartAfresh(contents.obstacle)
+        return contents, folder.delta(
+            contents, self._reports, set(map(os.fsdecode, state.failed_targets))
+        )
+
+    def note_filled(self, place: str, contents: Contents) -> None:
+        """The place now holds the contents, and a file named `new_mark`."""
+        self._filled = place, contents
+
+    def save(self, failed_targets: Collection[str]) -> None:
+        """Call it when the steps have ended by themselves, and their processes are gone."""
+        if self._filled is None:
+            return
+        place, contents = self._filled
+        targets = tuple(map(os.fsencode, failed_targets))
+        state = _State(place, self.new_mark, self._settings, int(time.time()), targets)
+        record = Record.of(msgspec.json.encode(state).decode(), contents.warm_listing())
+        caches.write(self.folder / _RECORD, [], record, Stop())  # even after Ctrl-C
+
+
+def note_fresh_start(log: JobLog, why: StartAfresh) -> None:
+    log.note(f"warm: starting afresh, because {why}")
+
+
+def note_resumed(log: JobLog, changes: str) -> None:
+    log.note(f"warm: going on from the last run, with {changes}")
+
+
+def forget_jobs(root: Path, keep: int = 0, used_since: float = math.inf) -> None:
+    """Remove the records of all but the latest jobs. Each machine then removes what they named."""
+    folders = sorted(warm_folder(root).glob("*"), key=last_used, reverse=True)
+    for folder in folders[keep:]:
+        lock = last_used(folder) < used_since and try_lock("warm", folder=folder)
+        if lock:
+            with suppress(OSError):  # Windows cannot remove a lock that is held
+                disk.remove(folder)
+            lock.release()
