@@ -93,7 +93,7 @@ def test_a_changed_setting_or_image_starts_afresh_and_says_so(docker):
         assert (run.printed()[-1], afresh(run)) == ("1", f"its {why} changed")
     (container,) = docker.containers()
     docker.engine.api.restart(container, timeout=0)
-    assert "stopped" in afresh(docker.run("--warm").ok()) and len(docker.volumes()) == 1
+    assert "stopped" in afresh(docker.run("--warm").ok()) and len(docker.containers()) == 1
 
 
 def test_old_reports_variables_and_processes_are_gone(anywhere, tmp_path):

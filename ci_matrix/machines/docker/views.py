@@ -106,9 +106,9 @@ class Views:
         return View(facts.account, delta.send)
 
     def _ways(self, spec: ContainerSpec, contents: Contents) -> list[Way]:
-        sources, top = contents.sources, _top(contents)
-        if is_small(len(sources.names), sources.size) or spec.mounts_over(top):
+        if not _takes_volume(spec, contents):
             return []
+        top = _top(contents)
         ways = []
         # Rootless overlays cannot rename a folder, and SELinux would relabel every file.
         if not (self._engine.has_security("rootless") or self._engine.has_security("selinux")):
@@ -138,9 +138,9 @@ class Views:
 def create_empty(
     container: Container, spec: ContainerSpec, image: Image, contents: Contents
 ) -> View:
-    """Its workspace is a volume too, so that a job behaves the same however it gets its files."""
+    """Many files go into a volume, since some engines are far slower with a container's own."""
     top = _top(contents)
-    if not spec.mounts_over(top):
+    if _takes_volume(spec, contents):
         spec = replace(spec, mounts=(_plain_mount(container, top),))
     container.create(spec)
     return View(find_account(container, spec.options.user or image.user, image.home), None)
@@ -149,6 +149,11 @@ def create_empty(
 def _top(contents: Contents) -> str:
     """The folder that holds all the sources."""
     return "/" + contents.sources.folder.partition("/")[0]
+
+
+def _takes_volume(spec: ContainerSpec, contents: Contents) -> bool:
+    sources = contents.sources
+    return not (is_small(len(sources.names), sources.size) or spec.mounts_over(_top(contents)))
 
 
 def _best_way(ways: list[Way], facts: _ImageFacts, delta: Delta, total: int) -> Way | None:

@@ -150,5 +150,5 @@ def _outcomes(run: RunRecord) -> Iterator[tuple[str, bool]]:
         if job.status.broke or job.status is Status.CANCELLED or blocked:
             unfinished.add(job.name)
             yield job.name, True
-        elif job.status is not Status.SKIPPED and not job.keyword:
+        elif _has_result(job):
             yield job.name, False
