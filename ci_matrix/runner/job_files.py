@@ -68,6 +68,7 @@ class JobFiles:
             "variables": digest(ascii(sorted(env.items()))),
             "folder": digest(ascii(sources.folder)),
         }
+        settings.pop("test_choice", None)  # so that `run -k` and disabling a test cost no build
         name = digest(job.name, run.machines.machine_for(job).identity)[:16]
         warm = Warm(
             warm_folder(run.plan.root) / name, settings, (*job.junit, *job.coverage), run.stop
