@@ -114,6 +114,15 @@ def compare(cases: dict[str, tuple[Path, str]], count: int = ROUNDS) -> None:
     print()
 
 
+def disabled(scratch: Path) -> None:
+    print()
+    lists = {n: write_disabled(scratch / f"globs-{n}", n) for n in (0, 500, 5000)}
+    cases = {f"list, 10,000 jobs, {n:,} globs": (lists[n], "ci-matrix list") for n in lists}
+    cases["disable --where, 5,000 of 10,000"] = (lists[0], "ci-matrix disable --where job=test")
+    cases["enable --where, under 5,000 globs"] = (lists[5000], "ci-matrix enable --where job=test")
+    compare(cases, SLOW_ROUNDS)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         sizes = {
@@ -124,14 +133,7 @@ def main() -> None:
         compare(
             {f"ci-matrix list, {n:,} jobs": (sizes[n], "ci-matrix list") for n in (1000, 10_000)}
         )
-        lists = {n: write_disabled(Path(scratch, f"globs-{n}"), n) for n in (0, 500, 5000)}
-        cases = {f"list, 10,000 jobs, {n:,} globs": (lists[n], "ci-matrix list") for n in lists}
-        cases["disable --where, 5,000 of 10,000"] = (lists[0], "ci-matrix disable --where job=test")
-        cases["enable --where, under 5,000 globs"] = (
-            lists[5000],
-            "ci-matrix enable --where job=test",
-        )
-        compare(cases, SLOW_ROUNDS)
+        disabled(Path(scratch))
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ class Container:
         self.engine = engine
         self.volumes = Volumes(engine, labels)  # its own, which are removed with it
         self._api = engine.api
-        self._labels = dict(labels)
+        self.labels = dict(labels)
         self._create_requested = False
         self._removed = False
         self._lock = threading.Lock()  # or one thread could create it just after another removed it
@@ -44,7 +44,7 @@ class Container:
                 raise StoppedError(INTERRUPTION)
             self._create_requested = True
             self._api.create_container(
-                name=self.name, labels=self._labels, **spec.create_arguments()
+                name=self.name, labels=self.labels, **spec.create_arguments()
             )
 
     def start(self) -> None:

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from msgspec.structs import replace
-
 from ci_matrix.cancellation import Stop, background
 from ci_matrix.errors import MachineError
 from ci_matrix.machines.docker.cleanup import remove_orphans
@@ -124,19 +122,14 @@ class DockerMachine:
         )
         spec = ContainerSpec(image.id, job.docker, gpus, self._root)
         if inputs.warm:
-            return self._open_warm(job, image, spec, inputs, log)
+            return self._open_warm(job, spec, inputs, log)
         container = Container(engine, job.name, self._labels | {JOB_LABEL: job.name})
-        with self._opening(ContainerSandbox, job, container, image, inputs, log) as (
-            sandbox,
-            services,
-        ):
-            if job.services:
-                services.create_network()
-            sandbox.open(self._start(services, job, spec, log), self._views, self._ca_bundle, log)
+        with self._opening(ContainerSandbox, job, container, inputs, log) as sandbox:
+            sandbox.open(spec, self._views, self._ca_bundle, log)
         return sandbox
 
     def _open_warm(
-        self, job: Job, image: Image, spec: ContainerSpec, inputs: SandboxInputs, log: JobLog
+        self, job: Job, spec: ContainerSpec, inputs: SandboxInputs, log: JobLog
     ) -> Sandbox:
         engine, warm = self._engine, inputs.warm
         assert warm
@@ -146,54 +139,34 @@ class DockerMachine:
             WARM_LABEL: path_label(warm.folder),
         }
         try:
-            name, mark = warm.take({"image": image.id, "GPUs": spec.gpus})
+            name, mark = warm.take({"image": spec.image, "GPUs": spec.gpus})
             container = Container(engine, job.name, labels, name)
-            with self._opening(WarmSandbox, job, container, image, inputs, log) as (
-                sandbox,
-                services,
-            ):
+            with self._opening(WarmSandbox, job, container, inputs, log) as sandbox:
                 note_resumed(log, sandbox.resume(spec, mark, self._ca_bundle))
-                self._start(services, job, spec, log)
             return sandbox
         except StartAfresh as why:
             note_fresh_start(log, why)
         self._stop.done_by(self._removing_orphans, math.inf)  # services may be on its network
         remove_warm(engine, lambda folder: folder == warm.folder)
         container = Container(engine, job.name, labels)
-        # On the engine's copy of the sources, it would keep that from ever being changed.
-        views = Views(engine, None, labels)
-        with self._opening(WarmSandbox, job, container, image, inputs, log) as (sandbox, services):
-            if job.services:
-                services.create_network(labels)
-            sandbox.open(self._start(services, job, spec, log), views, self._ca_bundle, log)
+        with self._opening(WarmSandbox, job, container, inputs, log) as sandbox:
+            # On the engine's copy of the sources, it would keep that from ever being changed.
+            sandbox.open(spec, Views(engine, None, labels), self._ca_bundle, log)
         return sandbox
 
     @contextmanager
     def _opening(
-        self,
-        kind: type[S],
-        job: Job,
-        container: Container,
-        image: Image,
-        inputs: SandboxInputs,
-        log: JobLog,
-    ) -> Iterator[tuple[S, Services]]:
+        self, kind: type[S], job: Job, container: Container, inputs: SandboxInputs, log: JobLog
+    ) -> Iterator[S]:
         """The block opens the sandbox. Then its services are awaited, or all of it is closed."""
-        services = Services(self._engine, job, container.name, self._labels, log, self._stop)
-        sandbox = kind(job, container, services, image, inputs, self._stop)
+        images = {name: image.id for name, image in self._service_images(job, log).items()}
+        network = container.name
+        services = Services(self._engine, job, images, network, self._labels, log, self._stop)
+        sandbox = kind(job, container, services, self._image(job, log), inputs, self._stop)
         try:
-            yield sandbox, services
+            yield sandbox
             services.wait_until_ready()
         except BaseException:
             with suppress(MachineError):
                 sandbox.close()
             raise
-
-    def _start(
-        self, services: Services, job: Job, spec: ContainerSpec, log: JobLog
-    ) -> ContainerSpec:
-        """Start the job's services, if it has any, and put its container on their network."""
-        if not job.services:
-            return spec
-        services.start(self.prepare_service_images(job, log))
-        return replace(spec, options=replace(spec.options, network=services.network))

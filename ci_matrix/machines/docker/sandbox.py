@@ -10,6 +10,8 @@ from contextlib import closing, suppress
 from itertools import chain, starmap
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ci_matrix.cancellation import Stop
 from ci_matrix.errors import MachineError
 from ci_matrix.machines import step_scripts
@@ -81,6 +83,10 @@ class ContainerSandbox:
         self, spec: ContainerSpec, views: Views, trusted_bundle: Path | None, log: JobLog
     ) -> None:
         """Create the container, fill it and start it."""
+        if self._job.services:
+            self._create_network()
+            self._services.start()
+            spec = replace(spec, options=replace(spec.options, network=self._services.network))
         spec = spec.with_link(self.workspace, f"/{self._project}")
         self._contents = contents = self._inputs.contents(None)
         view = views.create(self._container, spec, self._image, contents, log)
@@ -90,6 +96,9 @@ class ContainerSandbox:
         self._fill(spec, trusted_bundle, files)
         if view.send is None:
             self._container.start()
+
+    def _create_network(self) -> None:
+        self._services.create_network()
 
     def _fill(
         self, spec: ContainerSpec, trusted_bundle: Path | None, files: Iterable[Member]

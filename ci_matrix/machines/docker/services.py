@@ -25,6 +25,7 @@ class Services:
         self,
         engine: Engine,
         job: Job,
+        images: Mapping[str, str],
         network: str,
         labels: Mapping[str, str],
         log: JobLog,
@@ -33,6 +34,7 @@ class Services:
         self.network = network
         self._engine = engine
         self._job = job
+        self._images = images
         self._labels = labels
         self._log = log
         self._stop = stop
@@ -47,12 +49,12 @@ class Services:
         with self._engine.translate_errors("create the services' network"):
             self._engine.api.create_network(self.network, labels=dict(warm_labels or self._labels))
 
-    def start(self, images: Mapping[str, str]) -> None:
+    def start(self) -> None:
         """Start each service from its image. They get ready while the caller does other work."""
         for name, service in self._job.services.items():
             container = Container(self._engine, f"{self._job.name}-{name}", self._labels)
             self._cleanup.callback(container.remove)
-            container.create(ServiceSpec(name, images[name], service, self.network))
+            container.create(ServiceSpec(name, self._images[name], service, self.network))
             try:
                 container.start()
             except MachineError as error:

@@ -66,7 +66,11 @@ class WarmSandbox(ContainerSandbox):
             raise StartAfresh(f"its files cannot be brought up to date ({error})") from None
         self._fill(spec, trusted_bundle, self._contents.changed_members(delta.send))
         self._set_mark()
+        self._services.start()
         return self._contents.summary(delta)
+
+    def _create_network(self) -> None:
+        self._services.create_network(self._container.labels)
 
     @property
     def _warm(self) -> Warm:
