@@ -16,7 +16,7 @@ from ci_matrix.workspace.manifest import Entry
 
 
 class Backups:
-    """Runs share the folder with no lock. Whoever reads a copy checks it first."""
+    """Runs share the folder with no lock. A copy is read only if its original has changed."""
 
     def __init__(self, folder: Path, stop: Stop) -> None:
         folder.mkdir(parents=True, exist_ok=True)

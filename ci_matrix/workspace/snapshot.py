@@ -47,6 +47,7 @@ class Snapshot:
         self._stop = stop
         self._root = tree.root
         self._links: dict[str, str] = {}  # the text of each
+        self._object_paths: dict[str, str] = {}  # where git has each, by its hash
         if tree.commit:
             self._check_out(scratch)
         else:
@@ -137,6 +138,7 @@ class Snapshot:
                 self.backups.add_object(found.path, key)
             except FileNotFoundError:
                 raise disk.FileChangedError(f"git has moved {found.path}; run again") from None
+            self._object_paths[key] = found.path
             yield name, Entry(stat.S_IFREG | 0o444, key, size, tars.LONG_AGO)
 
     def file_member(self, name: str, entry: Entry) -> Member:
@@ -148,12 +150,12 @@ class Snapshot:
         return Member(info, self._content(name, entry))
 
     def object_member(self, name: str, entry: Entry) -> Member:
-        path = self.backups.path(entry.hash)
-        found = disk.member(path, name)
-        if found is None or found.info.size != entry.size:
-            path.unlink(missing_ok=True)
-            raise disk.FileChangedError(f"{path} was removed or damaged; run again")
-        return Member(tars.header(name, REGTYPE, 0o444, entry.mtime, entry.size), found.content)
+        for path in (Path(self._object_paths[entry.hash]), self.backups.path(entry.hash)):
+            found = disk.member(path, name)
+            if found and found.info.size == entry.size:
+                info = tars.header(name, REGTYPE, 0o444, entry.mtime, entry.size)
+                return Member(info, found.content)
+        raise disk.FileChangedError(f"git has removed {name} since the run started; run again")
 
     def _content(self, name: str, entry: Entry) -> Iterator[bytes]:
         algorithm = self.tree.algorithm(name)

@@ -20,7 +20,7 @@ from ci_matrix.workspace import tars
 from tests.workbench import Outcome, Workbench, eventually
 
 # What make would do, for an image that has none. With $PAUSE, it stops in the middle of a target.
-MAKE = """mkdir -p build
+MAKE = """mkdir -p build; : >$CI_MATRIX_JOB.out
 for source in src/*.c; do
   object=build/${source#src/}.o
   if [ ! -e $object -o $source -nt $object -o src/common.h -nt $object ]; then
@@ -53,12 +53,17 @@ class MismatchError(AssertionError):
 
 
 class History:
-    """With a `registry`, its variables must be set, and passes are pushed to it now and then."""
+    """With a `registry`, its variables must be set, and passes are pushed to it now and then.
 
-    def __init__(self, bench, seed, registry=None):
+    `warm` is the share of runs that have `--warm`.
+    """
+
+    def __init__(self, bench, seed, registry=None, warm=0):
         self.bench = bench
         self.random = random.Random(seed)
         self.registry = registry
+        self.warm = warm
+        self.went_on = 0  # how many jobs went on from a warm run
         self.story = [f"seed {seed}"]
         self.reused = set()  # the places that passes came from
         self._versions = []  # each is a source's name, bytes and mtime
@@ -150,7 +155,7 @@ class History:
             self.edit()
 
         editing = background(edit_once_it_has_started)
-        outcome = self.bench.run()
+        outcome = self.bench.run(*self._maybe_warm())
         editing.result()
         self._note(outcome)
         if _results(outcome) != before:
@@ -161,7 +166,7 @@ class History:
         self.edit(["src/a.c"])
         self._define(timeout="1s")
         with mock.patch.dict(os.environ, PAUSE="600"):
-            self._note(self.bench.run(self.random.choice(JOBS[:2])))
+            self._note(self.bench.run(self.random.choice(JOBS[:2]), *self._maybe_warm()))
         self._define()
 
     @move(2)
@@ -169,7 +174,8 @@ class History:
         self.edit(["src/a.c"])
         runs = history.runs_folder(self.bench.root)
         earlier = set(runs.glob("*"))
-        process = self.bench.start("run", *JOBS[:2], env=os.environ | {"PAUSE": "600"})
+        arguments = [*JOBS[:2], *self._maybe_warm()]
+        process = self.bench.start("run", *arguments, env=os.environ | {"PAUSE": "600"})
 
         def has_paused():
             logs = (log for run in set(runs.glob("*")) - earlier for log in run.glob("*/*/*.log"))
@@ -189,7 +195,7 @@ class History:
             [path for run in runs for path in run.glob(pattern)]
             for pattern in (history.RECORD, "jobs/*/*.tar")
         ]
-        kinds += [list(state.glob(pattern)) for pattern in ("caches/*/*", "[!.rc]*/**/*", "f*")]
+        kinds += [list(state.glob(pattern)) for pattern in ("c*/*/*", "[!.rc]*/**/*", "f*")]
         kinds.append(list((self.bench.root.parent / "user-cache").glob("*/[!w]*/**/*")))
         kinds.append(self.registry.result_blobs() if self.registry else [])
         kinds = [sorted(filter(os.path.isfile, paths)) for paths in kinds]
@@ -229,7 +235,10 @@ class History:
         flags = self.random.choices([["--cached"], [], ["--failed"]], [7, 2, 1])[0]
         if self.registry and self.random.random() < 0.5:
             flags = [*flags, "--push"]
-        return [*flags, *jobs]
+        return [*(self._maybe_warm() or flags), *jobs]
+
+    def _maybe_warm(self):
+        return ["--warm"] if self.warm and self.random.random() < self.warm else []
 
     def _check(self, *arguments):
         self.story.append(f"  run {' '.join(arguments)}")
@@ -247,6 +256,7 @@ class History:
     def _note(self, outcome):
         self.story.append(f"    {outcome.statuses}")
         for name, job in outcome.jobs.items():
+            self.went_on += job["warm"] and "warm: going on" in outcome.log(name)
             if job["reused"]:
                 self.reused.add(job["reused"]["registry"] or "records")
             if job["status"] in ("passed", "cached"):

@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from ci_matrix.machines.docker import copies
+from ci_matrix.machines.host.warm import WarmHostSandbox
 from ci_matrix.records.run import StepRecord
 from ci_matrix.runner.reuse import key, lookup, stored_files
 from ci_matrix.workspace.contents import Contents
@@ -30,6 +32,19 @@ def test_in_containers_with_a_registry(docker, registry, monkeypatch):
     history.play(STEPS or 10)
     history.play(3, ["lose_the_records"])
     assert registry.repository in history.reused
+
+
+def test_warm_runs_with_no_container(host):
+    history = History(host, SEED, warm=0.7)
+    history.play(STEPS or 12)
+    assert history.went_on
+
+
+def test_warm_runs_and_the_engines_copy(docker, monkeypatch):
+    monkeypatch.setattr(copies, "FEW_FILES", 3)  # so the copy is used, and is sometimes changed
+    history = History(docker, SEED, warm=0.5)
+    history.play(STEPS or 6)
+    assert STEPS or (history.went_on and docker.volumes())
 
 
 def _trust_times(patch):
@@ -74,3 +89,20 @@ def test_a_planted_fault_is_found(host, monkeypatch, fault, moves):
     fault(monkeypatch)
     with pytest.raises(MismatchError):
         History(host, SEED).play(STEPS or 100, None if STEPS else moves)
+
+
+def _keep_deleted_files(patch):
+    patch.setattr(WarmHostSandbox, "_remove_and_touch", lambda self, delta: None)
+
+
+@pytest.mark.parametrize(
+    ("fault", "moves"),
+    [(_trust_times, ["edit", "restore_an_older_file"]), (_keep_deleted_files, ["delete", "edit"])],
+    ids=["times", "deletions"],
+)
+def test_a_planted_fault_in_warm_runs_is_found(host, monkeypatch, fault, moves):
+    fault(monkeypatch)
+    if fault is _keep_deleted_files:  # or the job would start afresh
+        monkeypatch.setattr(Contents, "_obstacle", lambda *_: "")
+    with pytest.raises(MismatchError):
+        History(host, SEED, warm=1).play(100, moves)
