@@ -14,6 +14,7 @@ from ci_matrix.providers.templating import command_line
 _COLOURS = {Place.LOCAL: "green", Place.PROVIDER: "cyan", Place.NOWHERE: "yellow"}
 _MOST_REASONS = 6
 _MOST_NAMES = 3
+_NAMES_WIDTH = 70
 
 
 def show_new_matrix(written: Written) -> None:
@@ -42,7 +43,10 @@ def _show_outlooks(written: Written) -> None:
         click.echo(paint(f"{total:>{width},} {place}", _COLOURS[place]))
         reasons = sorted(by_reason, key=lambda why: -len(by_reason[why]))
         for why in reasons[:_MOST_REASONS]:
-            names = abridge(_short_names(by_reason[why], written), _MOST_NAMES)
+            short = _short_names(by_reason[why], written)
+            names = abridge(short, _MOST_NAMES)
+            if len(names) > _NAMES_WIDTH:
+                names = abridge(short, 1)
             reason = textwrap.shorten(why, 90, placeholder="...")
             click.echo(f"{'':{width}}   {len(by_reason[why]):>{width},}  {reason}: {names}")
         if reasons[_MOST_REASONS:]:

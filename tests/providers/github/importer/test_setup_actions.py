@@ -126,7 +126,7 @@ def test_another_system_keeps_the_action(project, imported):
 
 def test_every_action_in_the_table_imports(project, imported):
     steps = [uses(f"{name}@1.70") for name in tools.read_table(TABLE)]
-    assert "Not translated" not in imported(workflow(*steps)).err
+    assert "warning" not in imported(workflow(*steps, {"run": "make"})).err
     subprocess.run([tool("shellcheck"), *(TEMPLATES / "import").glob("*.sh")], check=True)
 
 
