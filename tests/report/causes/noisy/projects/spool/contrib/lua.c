@@ -1,0 +1,2 @@
+#include <lua5.1/lauxlib.h>
+int luaopen_spool(lua_State *L) { return 0; }

@@ -1,0 +1,2 @@
+#include <sys/event.h>
+int spool_watch(void) { return kqueue(); }

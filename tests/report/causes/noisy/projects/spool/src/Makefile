@@ -1,0 +1,3 @@
+include ../config.mk
+spoolctl: spoolctl.c ../lib/libspool.so
+	$(CC) $(CFLAGS) -I../lib -o $@ spoolctl.c -L../lib -lspool
