@@ -180,8 +180,12 @@ def _salt() -> bytes:
 @cache
 def _own_code() -> str:
     """A version number would stay the same between two commits that run jobs differently."""
-    package = Path(ci_matrix.__file__).parent
-    digest = hashlib.sha256()
-    for name in sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py")):
-        digest.update(b"%s\0%s\0" % (name.encode(), (package / name).read_bytes()))
-    return digest.hexdigest()
+    package = str(Path(ci_matrix.__file__).parent)
+    sources = {}
+    for folder, _, names in os.walk(package):  # pathlib would double the time, in every run
+        prefix = folder.removeprefix(package).replace(os.sep, "/")
+        for name in names:
+            if name.endswith(".py"):
+                with open(f"{folder}/{name}", "rb") as file:  # noqa: PTH123
+                    sources[f"{prefix}/{name}"] = hashlib.sha256(file.read()).hexdigest()
+    return canonical_digest(sources)
