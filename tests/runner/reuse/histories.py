@@ -128,7 +128,7 @@ class History:
         branch = self.random.choice(["main", "left", "right"])
         if not self.bench.git("branch", "--list", branch):
             self.bench.git("branch", branch)
-        self.bench.git("switch", "--quiet", "--discard-changes", branch)
+        self.bench.git("checkout", "--quiet", "--force", branch)
 
     @move(2)
     def move_another_branch(self):
