@@ -109,6 +109,7 @@ def tiny(scratch: Path) -> None:
         define(project, {f"j{n}": {"steps": STEPS} for n in range(count)})
         steps = [{"run": step} for step in STEPS]
         project.write(".github/workflows/ci.yml", workflow(scratch.name, steps, j=count)).commit()
+        timed([*RUN, "j0"], project.root, "three")
         ours, act = [], []
         for _ in range(rounds):
             ours.append(timed(RUN, project.root, "three", count))
@@ -238,6 +239,8 @@ def memory(scratch: Path) -> None:
 
 def main() -> None:
     parts = {part.__name__: part for part in (tiny, large, warm, memory, listing.disabled)}
+    # An installed program starts from compiled modules. The first run of each part writes them.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[name](Path(scratch))

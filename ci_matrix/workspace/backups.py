@@ -20,13 +20,13 @@ class Backups:
 
     def __init__(self, folder: Path, stop: Stop) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder
+        self.folder = folder
         self._stop = stop
         self._unused = set(os.listdir(folder))  # noqa: PTH208  # there may be 200,000
         self._used: set[str] = set()
 
     def path(self, key: str) -> Path:
-        return self._folder / key
+        return self.folder / key
 
     def add_file(self, path: Path, entry: Entry, algorithm: str) -> Entry | None:
         """Returns what was copied, which is not `entry` if the file has been saved since."""
@@ -50,7 +50,7 @@ class Backups:
         if self._claim(key):
             return
         try:
-            os.link(path, f"{self._folder}/{key}")
+            os.link(path, f"{self.folder}/{key}")
             self._used.add(key)
         except FileExistsError:  # another run has just made it
             self._used.add(key)

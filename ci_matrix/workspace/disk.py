@@ -35,12 +35,12 @@ def member(path: Path, name: str) -> Member | None:
     return None
 
 
-def read_start(path: Path, size: int) -> bytes | None:
+def read_start(path: str, size: int) -> bytes | None:
     """None if it is no longer a file that can be read."""
     try:
-        if not stat.S_ISREG(path.lstat().st_mode):
+        if not stat.S_ISREG(os.lstat(path).st_mode):
             return None
-        with path.open("rb", buffering=0) as file:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
             return file.read(size)
     except OSError:
         return None

@@ -79,7 +79,10 @@ class Snapshot:
         return Entry(found.st_mode, content_hash, found.st_size, int(found.st_mtime))
 
     def _path(self, name: str) -> Path:
-        return (self.tree.root if name in self.tree.intact else self._root) / name
+        return self._folder_of(name) / name
+
+    def _folder_of(self, name: str) -> Path:
+        return self.tree.root if name in self.tree.intact else self._root
 
     def _add_files(self) -> None:
         tree = self.tree
@@ -159,14 +162,15 @@ class Snapshot:
 
     def _content(self, name: str, entry: Entry) -> Iterator[bytes]:
         algorithm = self.tree.algorithm(name)
-        for path in self._places(name, entry):
+        # As strings, since pathlib would take longer than reading most files.
+        for path in (f"{self._folder_of(name)}/{name}", f"{self.backups.folder}/{entry.hash}"):
             if entry.size <= _SMALL_FILE:
                 data = disk.read_start(path, entry.size)
                 if data is not None and blob_id(algorithm, data) == entry.hash:
                     yield data
                     return
-            elif file_id(path, algorithm) == entry.hash:
-                yield from _checked(path, entry, algorithm)
+            elif file_id(Path(path), algorithm) == entry.hash:
+                yield from _checked(Path(path), entry, algorithm)
                 return
         self.backups.path(entry.hash).unlink(missing_ok=True)  # it is damaged, if it is there
         repository = self.tree.repositories.get(self.tree.repository_folder(name))
@@ -174,10 +178,6 @@ class Snapshot:
         if data is None or blob_id(algorithm, data) != entry.hash:
             raise disk.FileChangedError(f"{name} changed after the run started; run again")
         yield data
-
-    def _places(self, name: str, entry: Entry) -> Iterator[Path]:
-        yield self._path(name)
-        yield self.backups.path(entry.hash)
 
     def git_path(self, repository: str) -> str:
         """Where the `.git` of one of the tree's repositories is, from the project's folder."""
