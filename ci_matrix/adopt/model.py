@@ -42,6 +42,8 @@ class Variable:
     spelling: str = ""  # how a script reads it, if not as a POSIX shell does
 
 
+CONFIG_NAME = Substitution("CONFIG", " config")  # folding puts the config's name in its place
+
 # Text in which we still know what was literal, so that folding can put a template in its place.
 TextPart: TypeAlias = str | Substitution | Variable
 TextParts: TypeAlias = tuple[TextPart, ...]

@@ -11,6 +11,7 @@ from ci_matrix.adopt.model import (
     FIRST_POSITION,
     Combination,
     Step,
+    Substitution,
     TextPart,
     TextParts,
     UntranslatableError,
@@ -32,6 +33,7 @@ _SYNTAX = re.compile(
     r"""\\.|\$\(|['"()\n]|(?<!\S)#|<<<|<<-?[ \t]*(?P<quote>['"\\]?)(?P<end>[A-Za-z_][\w-]*)['"]?""",
     re.DOTALL,
 )
+_PIPE = re.compile(r"(?<!\|)\|(?!\|)")
 _SPECIAL_IN_DOUBLE_QUOTES = re.compile(r'["$`\\]')
 
 
@@ -56,7 +58,7 @@ def with_expandable_variables(script: TextParts, shell: str) -> TextParts:
 def _reference(variable: Variable, before: str, shell: str) -> TextParts:
     """Code that gives the variable's value after that text, or () if there is none."""
     if is_posix(shell):
-        quoting = _quoting_at_end(before)
+        quoting = quoting_at_end(before)
         if quoting == "literal":
             return ()
         return ("'\"", variable, "\"'") if quoting == "'" else (variable,)
@@ -72,14 +74,14 @@ def _reference(variable: Variable, before: str, shell: str) -> TextParts:
     return ()
 
 
-def _quoting_at_end(script: str) -> str:
+def quoting_at_end(script: str) -> str:
     """The quote that is still open, "literal" in a here-document that expands nothing, or ""."""
-    opened = [""]  # quotes and parentheses
+    opened = [""]  # quotes, parentheses and here-documents
     documents: list[re.Match[str]] = []  # the here-documents that start on the next line
     position = 0
     while found := _SYNTAX.search(script, position):
         token, position = found[0], found.end()
-        if opened[-1] == '"' and token not in ('"', "$("):
+        if opened[-1] in ('"', "<<") and token not in (opened[-1], "$("):
             continue
         if token in ("'", "#"):
             end = script.find("'" if token == "'" else "\n", position)
@@ -95,10 +97,13 @@ def _quoting_at_end(script: str) -> str:
         while token == "\n" and documents:
             start = documents.pop(0)
             last = re.compile(rf"^[ \t]*{start['end']}$", re.MULTILINE).search(script, position)
+            if not last and start["quote"]:
+                return "literal"
             if not last:
-                return "literal" if start["quote"] else ""
+                opened.append("<<")
+                break
             position = last.end()
-    return opened[-1].strip("(")
+    return opened[-1].strip("(<")
 
 
 def adapt_scripts(combination: Combination, provider_variables: Mapping[str, str | None]) -> None:
@@ -202,18 +207,33 @@ def _job_shell(steps: list[Step]) -> str:
 
 
 def _adapt_step(step: Step, job_shell: str) -> None:
-    if step.source and step.shell != job_shell:
-        if step.shell not in _INTERCHANGEABLE:
-            step.run = _run_in_own_shell(step)
-        elif step.shell == DEFAULT_SHELL and "|" in to_text(step.run):
+    written = step.run
+    if step.source and step.shell not in (job_shell, *_INTERCHANGEABLE):
+        step.run = _run_in_own_shell(step)
+    elif step.source and step.shell == DEFAULT_SHELL and _PIPE.search(to_text(step.run)):
+        # A step that jobs share must be the same in all of them, whatever their shells.
+        if step.shell != job_shell or step.shared_as:
             step.run = ("set -o pipefail\n", *step.run)
     if step.after:  # in a subshell, since the script may exit, or set traps of its own
         step.run = ("(\n", *with_final_newline(step.run), ")\n", *step.after)
     step.run = (*step.before, *_preamble(step), *step.run)
     step.before = step.after = ()
+    if step.run != written and not step.name:  # or it would be shown under a line that we added
+        step.name = _first_line(written)
     step.env = _split_env(step.env)[0]
     if not is_static(step.cwd):
         step.cwd = ()
+
+
+def _first_line(script: TextParts) -> TextParts:
+    line: TextParts = ()
+    for part in script:
+        text = part_text(part) if to_text(line) else part_text(part).lstrip()
+        start, newline, _ = text.partition("\n")
+        line += (part if isinstance(part, Substitution) and not newline else start,)
+        if newline:
+            break
+    return line
 
 
 def _preamble(step: Step) -> TextParts:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ci_matrix.adopt.folding import selectors
 from ci_matrix.adopt.folding.grid import Grid, Texts
-from ci_matrix.adopt.model import Setting, Substitution, TextParts, part_text
+from ci_matrix.adopt.model import CONFIG_NAME, Setting, Substitution, TextParts, part_text
 from ci_matrix.matrix.reading.value import Value
 
 T = TypeVar("T")
@@ -63,7 +63,9 @@ def template(grid: Grid, by_index: Mapping[int, TextParts], for_provider: bool =
     literal = ""  # the text since the last expression
     for position, part in enumerate(next(iter(by_index.values()))):
         expression = ""
-        if isinstance(part, Substitution):
+        if part == CONFIG_NAME:
+            expression = "config"
+        elif isinstance(part, Substitution):
             texts = {index: part_text(parts[position]) for index, parts in by_index.items()}
             expression = _expression(grid, texts, part.matrix_key)
         if expression:

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 from ci_matrix.adopt.model import Substitution, TextParts, UntranslatableError, Variable, to_text
 from ci_matrix.adopt.naming import slug
 from ci_matrix.adopt.nodes import as_text
+from ci_matrix.adopt.shells import quoting_at_end
 from ci_matrix.adopt.values import Data, parse_scalar
 from ci_matrix.matrix.reading.document import Items, Node, Table, Text
 from ci_matrix.providers.github.importer import run_time, variables
@@ -23,8 +24,13 @@ from ci_matrix.providers.github.importer.functions import look_up, to_string
 from ci_matrix.providers.github.importer.run_time import Pasted, RunTime, Value
 
 STATUS_FUNCTION = re.compile(r"\b(always|cancelled|failure|success)\s*\(", re.IGNORECASE)
-# Text that a shell takes the same way from a variable as from the script itself.
-_PLAIN_WORDS = re.compile(r"(?!\s*\w+=)[\w./:@%+,=* -]*")
+# By the quote around it: text that a shell takes the same way from a variable as from the script.
+_PLAIN = {
+    "": re.compile(r"(?!\s*\w+=)[\w./:@%+,=* -]*"),
+    '"': re.compile(r'[^"$`\\]*'),
+    "'": re.compile(r"[^'\\]*"),
+}
+_MAX_SCRIPT = 21_000  # characters in a script that has an expression; as on GitHub
 
 # Gives the value at a path, such as [ID, "outcome"], in a run of the given pipeline or of any.
 Scope: TypeAlias = Callable[[list[str], "Pipeline | None"], Value]
@@ -111,17 +117,22 @@ class Context:
 
     def script(self, node: Node) -> TextParts:
         """As `interpolate`, for text that GitHub would paste into code."""
+        if "${{" in as_text(node) and len(as_text(node)) > _MAX_SCRIPT:
+            raise UntranslatableError(f"with an expression, it is over {_MAX_SCRIPT:,} characters")
+        known = replace(self, prefers_variables=False)
         pieces = list(split_text(as_text(node)))
         values: list[Value] = []
-        for index, piece in enumerate(pieces):
+        before = ""  # with a letter for each expression
+        for piece, after in zip(pieces, [*pieces[1:], ""], strict=False):
             if isinstance(piece, str):
                 values.append(Pasted.of((piece,)))
+                before += piece
                 continue
-            value = self._as_text(piece)
-            before, after = ["", *pieces][index], [*pieces, ""][index + 1]
-            is_name = str(before).endswith(("$", "${")) or str(after).startswith("=")
-            if self.prefers_variables and (is_name or not self._suits_variable(piece, value)):
-                value = replace(self, prefers_variables=False)._as_text(piece)
+            value, pasted = self._as_text(piece), known._as_text(piece)
+            is_name = before.endswith(("$", "${")) or str(after).startswith("=")
+            if value != pasted and (is_name or not _suits_variable(value, pasted, before)):
+                value = pasted
+            before += "x"
             name = path_of(piece).removeprefix("env.")
             if isinstance(self.step_env.get(name), RunTime) and not run_time.holds_code(value):
                 value = run_time.variable(Variable(name))
@@ -164,12 +175,6 @@ class Context:
         if isinstance(value, RunTime | Pasted):
             return value
         return Pasted.of((Substitution(to_string(value), _matrix_key(expression)),))
-
-    def _suits_variable(self, expression: Expression, value: Value) -> bool:
-        known = replace(self, prefers_variables=False)._as_text(expression)
-        literal = [part for part in run_time.parts_of(known) if not isinstance(part, Variable)]
-        is_chosen_code = isinstance(value, RunTime) and value.holds_code
-        return bool(_PLAIN_WORDS.fullmatch(to_text(tuple(literal)))) and not is_chosen_code
 
     def _truth(self, expression: Expression) -> bool | RunTime:
         match expression:
@@ -259,6 +264,13 @@ class Context:
         if not (name.isascii() and name.isidentifier()):
             raise UntranslatableError(f"env.{name} is no variable that a job can have")
         return run_time.variable(Variable(name))
+
+
+def _suits_variable(value: Value, pasted: Value, before: str) -> bool:
+    literal = [part for part in run_time.parts_of(pasted) if not isinstance(part, Variable)]
+    plain = _PLAIN.get(quoting_at_end(before), _PLAIN[""])
+    is_chosen_code = isinstance(value, RunTime) and value.holds_code
+    return bool(plain.fullmatch(to_text(tuple(literal)))) and not is_chosen_code
 
 
 def _matrix_key(expression: Expression) -> str:

@@ -11,7 +11,7 @@ from ci_matrix.adopt.model import (
     to_text,
 )
 from ci_matrix.matrix.reading.document import Text
-from ci_matrix.providers.github.importer import artifacts, provider_steps, variables
+from ci_matrix.providers.github.importer import artifacts, provider_steps, run_time, variables
 from ci_matrix.providers.github.importer.draft import Draft, Link
 
 _HELPER_SCRIPT = "github.sh"
@@ -48,6 +48,10 @@ def _finish_job(draft: Draft, read_by_later_jobs: set[str]) -> None:
     code = "\n".join(map(to_text, texts))
     names = draft.words | set(re.findall(r"\w+", code))
     names.update(variable.name for variable in read)
+    for key in ("job", "workflow"):
+        if f"GITHUB_{key.upper()}" in names:
+            value = run_time.parts_of(draft.context.known[f"github.{key}"])
+            combination.env.setdefault(f"GITHUB_{key.upper()}", value)
     uses_helper = any("$GHA" in to_text(one.definition) for one in read)
     may_leave_workspace = "image" not in combination.settings and _PARENT_FOLDER.search(code)
     if variables.pass_to_job(names, read, combination) or uses_helper or may_leave_workspace:

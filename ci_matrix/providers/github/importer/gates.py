@@ -8,6 +8,7 @@ from ci_matrix.providers.github.importer.context import STATUS_FUNCTION
 
 _GATE_ACTION = re.compile(r"(?i)(re-actors/alls-green|technote-space/workflow-conclusion-action)@")
 _READS_RESULTS = re.compile(r"(?i)needs(\.[\w*-]+|\[[^\]]*\])\.result|tojson\(needs\)")
+_EXPRESSION = re.compile(r"\$\{\{[^$]*?\}\}")
 _CAN_FAIL = re.compile(r"\b(exit|test|false|jq|grep)\b|\[")
 # Commands that read nothing but their arguments and input.
 _TRIVIAL = re.compile(
@@ -31,7 +32,7 @@ def is_gate(job: Table) -> bool:
     condition = str(job.get("if"))
     reads_results = _READS_RESULTS.search(str([steps, condition, job.get("env")]))
     reads_results = reads_results or re.search(r"failure\(", condition)
-    can_fail = any(_CAN_FAIL.search(str(step["run"])) for step in steps)
+    can_fail = any(_CAN_FAIL.search(_EXPRESSION.sub("x", str(step["run"]))) for step in steps)
     return bool(STATUS_FUNCTION.search(condition) and reads_results and can_fail)
 
 
@@ -43,7 +44,7 @@ def allowed_failures(job: Table) -> list[str]:
 
 
 def _is_trivial(script: str) -> bool:
-    script = re.sub(r"(?s)\$\{\{.*?\}\}", "x", script).replace("\\\n", " ")
+    script = _EXPRESSION.sub("x", script).replace("\\\n", " ")
     if re.search(r"`|\$\((?!\s*(echo|jq)\b)|(test|\[)\s+(!\s+)?-[defsx]\s", script):
         return False
     script = re.sub(r"""'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*|\[\[.*?\]\]""", "true", script)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ci_matrix.adopt.model import (
+    CONFIG_NAME,
     FIRST_POSITION,
     STAND_IN,
     Substitution,
@@ -14,7 +15,6 @@ from ci_matrix.adopt.model import (
     is_static,
     to_text,
 )
-from ci_matrix.adopt.naming import slug
 from ci_matrix.adopt.nodes import as_mapping, as_text
 from ci_matrix.adopt.values import format_value
 from ci_matrix.matrix.reading.document import Node, Table, Text
@@ -157,8 +157,11 @@ def set_concurrency(node: Node, draft: Draft, shared: bool = False) -> None:
     try:
         group = _for_github(keys.get("group", node), draft.context)
         if shared:
-            own = slug(f"{draft.id} {format_value(draft.combination.values)}")
-            group += ("-", Substitution(own))
+            group += (
+                ("-", CONFIG_NAME, f"-{draft.id}")
+                if draft.combination.values
+                else (f"-{draft.id}",)
+            )
         setting = {"group": group}
         if "cancel-in-progress" in keys:
             setting["cancel-in-progress"] = _for_github(keys["cancel-in-progress"], draft.context)

@@ -33,6 +33,7 @@ from ci_matrix.providers.github.importer.draft import (
     Condition,
     Draft,
     When,
+    assignments,
 )
 from ci_matrix.providers.github.importer.local_files import LocalFiles, is_local
 from ci_matrix.providers.github.importer.run_time import HELPER, RunTime, Value
@@ -240,8 +241,10 @@ class JobSteps:
         name: str,
         values: Mapping[str, TextParts],
         when: When,
-    ) -> None:
-        self._draft.add_setter(position, name, values, when).shared_as = place.frame.name
+    ) -> Step:
+        step = self._draft.add_setter(position, name, values, when)
+        step.shared_as = place.frame.name
+        return step
 
     def _read_script(self, place: _Place) -> _Result:
         draft, position = self._draft, (*place.position, _STEP)
@@ -256,10 +259,9 @@ class JobSteps:
         texts = " ".join(map(to_text, (script.run, *script.env.values())))
         words = self._local.scripts.words(texts, folders)
         draft.words |= words
-        for name in ("action_path", "job", "workflow"):
-            value = place.context.known.get(f"github.{name}")
-            if f"GITHUB_{name.upper()}" in words and value:
-                script.env.setdefault(f"GITHUB_{name.upper()}", run_time.parts_of(value))
+        if "GITHUB_ACTION_PATH" in words and place.frame.actions:
+            path = place.context.known["github.action_path"]
+            script.env.setdefault("GITHUB_ACTION_PATH", run_time.parts_of(path))
         if "GITHUB_ENV" in words:  # it may change any variable that it names
             self._env = {name: value for name, value in self._env.items() if name not in words}
         if "GITHUB_PATH" in words:
@@ -373,7 +375,21 @@ class JobSteps:
         outer = place.context.with_known({"github.action_path": path})
         known: dict[str, Value] = {}
         errors: dict[str, UntranslatableError] = {}
-        variables = {}
+        variables = {"github.job": "GITHUB_JOB"}
+        values: dict[str, TextParts] = {}
+
+        @cache
+        def setter() -> Step:
+            position, when = (
+                (*place.position, _BEFORE, 3),
+                When(True, place.when.failed is not False),
+            )
+            return self._add_setter(place, position, f"Inputs of {name}", {}, when)
+
+        def set_input(variable: str, value: Value) -> None:
+            values[variable] = run_time.parts_of(value)
+            setter().run = (f"{HELPER} set", *assignments(values))
+
         for key, node in given.items():
             try:
                 known[key] = replace(outer, prefers_variables=False).text(node)
@@ -384,12 +400,7 @@ class JobSteps:
             may_change = isinstance(live, RunTime) and re.search(r"\benv\.", live.source)
             if may_change or key in self._local.varying.get(folder, ()):
                 variable = variables[f"inputs.{key}"] = identifier(f"inputs {name} {key}").upper()
-                values = {variable: run_time.parts_of(live)}
-                position = (*place.position, _BEFORE, 3, len(variables))
-                title = f"Give {name} its {key}"
-                when = When(True, place.when.failed is not False)
-                add = partial(self._add_setter, place, position, title, values, when)
-                self._draft.if_read(variable, add)
+                self._draft.if_read(variable, partial(set_input, variable, live))
         texts = {key: run_time.source_of(value) for key, value in known.items()}
         self._local.note_use(folder, (self._draft.id, place.position), texts)
 
@@ -463,8 +474,9 @@ def _when(step: Table, context: Context, frame: _Frame) -> When:
         return replace(context.with_known(known), failed=failed).condition(step.get("if"))
 
     if not frame.status:
-        passed = run_time.all_of(frame.entered.passed, own(False))
-        return When(passed, run_time.all_of(frame.entered.failed, own(True)))
+        passed, failed = own(False), own(True)
+        entered = frame.entered.failed if passed == failed else frame.entered.passed
+        return When(run_time.all_of(entered, passed), run_time.all_of(frame.entered.failed, failed))
     status = run_time.variable(Variable(frame.status), kind="word")
     runs = run_time.all_of(frame.entered.passed, own(run_time.equals(status, "failure")))
     return When(runs, runs)

@@ -36,6 +36,7 @@ from ci_matrix.providers.github.importer.needs import Exports, Need, read_needs
 from ci_matrix.providers.github.importer.pipelines import Triggers, default_of
 from ci_matrix.providers.github.importer.run_time import RunTime, Value
 
+_MAX_JOBS = 1_000  # before their matrices are expanded
 # The keys that we translate or can safely ignore. Any other gets a TODO.
 _WORKFLOW_KEYS = {"name", "run-name", "on", "env", "defaults", "jobs", "permissions", "concurrency"}
 _JOB_KEYS = {"name", "needs", "if", "strategy", "runs-on", "container", "env", "defaults", "steps"}
@@ -285,7 +286,9 @@ class Workflows:
             combination.settings["paths"] = [(pattern,) for pattern in call.paths]
         if isinstance(call.condition, RunTime):
             draft.condition = call.condition
-            draft.guard = run_time.variable(Variable("JOB_RUNS"))
+            # GitHub's own steps test the condition itself, unless it reads a job's output.
+            source = "" if "env." in call.condition.source else call.condition.source
+            draft.guard = run_time.variable(Variable("JOB_RUNS"), source)
             add = partial(_add_guard, draft, call.condition)
             draft.if_read("JOB_RUNS", add)
         if call.concurrency is not None:
@@ -296,6 +299,11 @@ class Workflows:
 
     def _add_draft(self, job: Table, call: Call, combination: Combination) -> Draft:
         if call.caller not in self._ids:
+            if len(self._ids) == _MAX_JOBS:
+                message = (
+                    f"with its calls written out, there are over {_MAX_JOBS:,} jobs; use fewer"
+                )
+                raise error_at(job, message)
             taken = {one.lower() for one in self._ids.values()}
             job_id = self._ids[call.caller] = unique_name(call.name, taken)
             self._config.jobs[job_id] = ImportedJob(id=job_id, at=job.at, axes={}, combinations=[])

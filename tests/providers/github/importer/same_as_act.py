@@ -49,5 +49,6 @@ def assert_same(project, workflow, passes=True):
     project.write(WORKFLOW, workflow).commit()
     expected = under_act(project)
     assert expected[0] and expected[1] == passes
-    assert after_import(project) == expected
+    found = after_import(project)
+    assert found == expected, f"\nours: {found}\nact's: {expected}"
     return expected[0]
