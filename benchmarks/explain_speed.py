@@ -56,7 +56,7 @@ def main() -> None:
     parser.add_argument("logs", nargs="*", type=Path)
     parser.add_argument("--megabytes", type=int, default=100)
     arguments = parser.parse_args()
-    print(f"{'':26}{'MB':>6}{'MB/s':>8}{'peak MB':>9}{'baseline MB/s':>15}{'peak MB':>9}")
+    print(f"{'':26}{'MB':>6}{'MB/s':>8}{'peak MB':>9}{'plain MB/s':>15}{'peak MB':>9}")
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "build.log")
         for name, sample in samples(arguments.logs).items():
