@@ -208,12 +208,12 @@ def _job_shell(steps: list[Step]) -> str:
 
 def _adapt_step(step: Step, job_shell: str) -> None:
     written = step.run
+    has_pipe = step.shell == DEFAULT_SHELL and _PIPE.search(to_text(step.run))
     if step.source and step.shell not in (job_shell, *_INTERCHANGEABLE):
         step.run = _run_in_own_shell(step)
-    elif step.source and step.shell == DEFAULT_SHELL and _PIPE.search(to_text(step.run)):
-        # A step that jobs share must be the same in all of them, whatever their shells.
-        if step.shell != job_shell or step.shared_as:
-            step.run = ("set -o pipefail\n", *step.run)
+    # A step that jobs share must be the same in all of them, whatever their shells.
+    elif step.source and has_pipe and (step.shell != job_shell or step.shared_as):
+        step.run = ("set -o pipefail\n", *step.run)
     if step.after:  # in a subshell, since the script may exit, or set traps of its own
         step.run = ("(\n", *with_final_newline(step.run), ")\n", *step.after)
     step.run = (*step.before, *_preamble(step), *step.run)

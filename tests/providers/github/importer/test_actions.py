@@ -25,10 +25,12 @@ def test_further_checkouts(project, tmp_path, monkeypatch):
           inside:
             runs-on: ubuntu-24.04
             steps:
-              - {uses: actions/checkout@v4, with: {ref: "${{ github.event.pull_request.head.sha }}"}}
+              - uses: actions/checkout@v4
+                with: {ref: "${{ github.event.pull_request.head.sha }}"}
               - {uses: actions/checkout@v4, with: {repository: acme/lib, ref: v1, path: old}}
               - {uses: actions/checkout@v4, with: {repository: acme/lib, path: new, fetch-depth: 0}}
-              - run: echo seen inside $(cat own) $(cat old/version) $(git -C new rev-list --count HEAD)
+              - run: echo seen inside $(cat own) $(cat old/version)
+                  $(git -C new rev-list --count HEAD)
           beside:
             runs-on: ubuntu-24.04
             steps:
@@ -54,7 +56,8 @@ def test_artifacts_keep_their_names_and_layout(project):
             runs-on: ubuntu-24.04
             strategy: {matrix: {v: [a, b]}}
             steps:
-              - run: mkdir -p out/lib; echo ${{ matrix.v }} | tee out/lib/${{ matrix.v }}.so out/x.tmp
+              - run: mkdir -p out/lib;
+                  echo ${{ matrix.v }} | tee out/lib/${{ matrix.v }}.so out/x.tmp
               - uses: actions/upload-artifact@v4
                 with: {name: "lib-${{ matrix.v }}", path: "out/\\n!out/*.tmp"}
               - {uses: actions/upload-artifact@v4, with: {name: cores, path: core.*}}
@@ -70,7 +73,8 @@ def test_artifacts_keep_their_names_and_layout(project):
             steps:
               - {uses: actions/download-artifact@v4, with: {name: lib-b, path: one}}
               - {uses: actions/download-artifact@v4, with: {pattern: lib-*, path: each}}
-              - {uses: actions/download-artifact@v4, with: {pattern: lib-*, path: all, merge-multiple: true}}
+              - uses: actions/download-artifact@v4
+                with: {pattern: lib-*, path: all, merge-multiple: true}
               - {uses: actions/download-artifact@v4, with: {name: site, path: site}}
               - run: find one each all site -type f | sort | sed 's/^/seen use /'
         """,
@@ -163,11 +167,14 @@ def test_an_action_finds_what_it_checks_in_the_generated_workflow(project, tmp_p
               - {id: first, uses: acme/run@v1, with: {run: 'echo out=early >> "$GITHUB_OUTPUT"'}}
               - id: build
                 run: |
-                  echo "seen a ${{ steps.first.outputs.out }} ${{ github.event.head_commit.message }}"
+                  echo "seen a ${{ steps.first.outputs.out }}" \\
+                    "${{ github.event.head_commit.message }}"
                   echo new > tracked; echo made > built; echo size=7 >> "$GITHUB_OUTPUT"
               - uses: acme/run@v1
                 if: steps.build.outputs.size == 7
-                with: {run: "echo seen a $(cat tracked built) ${{ steps.build.outputs.size }} $LEVEL; false"}
+                with:
+                  run: echo seen a $(cat tracked built) ${{ steps.build.outputs.size }} $LEVEL;
+                    false
         """,
     ).commit()
     project.cli("import").ok()
@@ -185,7 +192,10 @@ def test_an_action_finds_what_it_checks_in_the_generated_workflow(project, tmp_p
     assert run.results["gate"] == "failure"
 
 
-SERVER = "perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalPort => 7, Listen => 5); print {$s->accept} qq($ENV{WORD}\\n) while 1'"
+SERVER = (
+    "perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalPort => 7, Listen => 5); "
+    "print {$s->accept} qq($ENV{WORD}\\n) while 1'"
+)
 
 
 def test_a_service_is_reached_by_its_name_from_a_container(project, imported, engine):

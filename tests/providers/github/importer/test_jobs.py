@@ -159,7 +159,10 @@ def test_the_event_chooses_jobs_and_rows(project, event, tag, pipeline, jobs):
               matrix:
                 cc: ${{ fromJSON(github.event_name == 'push' && '["gcc", "clang"]' || '["gcc"]') }}
             steps: [{run: "echo seen ${{ matrix.cc }}"}]
-          docs: {if: github.ref == 'refs/heads/main', runs-on: ubuntu-24.04, steps: [{run: echo seen docs}]}
+          docs:
+            if: github.ref == 'refs/heads/main'
+            runs-on: ubuntu-24.04
+            steps: [{run: echo seen docs}]
           release:
             if: startsWith(github.ref, 'refs/tags/')
             runs-on: ubuntu-24.04
@@ -200,7 +203,8 @@ def test_a_value_that_only_a_run_knows_loses_no_row(project, imported):
     [
         ("", ["libstdc++-12-dev-build", "libc++-dev-build"]),
         (
-            "name: With ${{ matrix.install && endsWith(matrix.install, '+-dev') && 'LLVM' || 'GNU' }}",
+            "name: With ${{ matrix.install && endsWith(matrix.install, '+-dev') "
+            "&& 'LLVM' || 'GNU' }}",
             ["With-GNU-build", "With-LLVM-build"],
         ),
     ],
@@ -287,7 +291,11 @@ jobs:
             code: ['src/**/*.{c,h}']
             docs:
               - added|modified: docs/**
-  test: {needs: changes, if: needs.changes.outputs.code == 'true', runs-on: ubuntu-24.04, steps: [{run: echo seen test}]}
+  test:
+    needs: changes
+    if: needs.changes.outputs.code == 'true'
+    runs-on: ubuntu-24.04
+    steps: [{run: echo seen test}]
   docs: {needs: changes, if: "CONDITION", runs-on: ubuntu-24.04, steps: [{run: echo seen docs}]}
 """
 

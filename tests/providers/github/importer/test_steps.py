@@ -48,10 +48,14 @@ def test_outputs_variables_and_conditions(project):
               - {if: steps.set.outputs.flag == 'true', run: echo seen a any case}
               - {if: steps.set.outputs.n > 9, run: echo seen a as numbers}
               - {if: steps.set.outputs.n > '9', run: echo seen a as text}
-              - {if: "contains(fromJSON('[\"9\", \"10\"]'), steps.set.outputs.n)", run: echo seen a listed}
-              - {if: "!fromJSON(steps.set.outputs.json).no", run: "echo seen a ${{ fromJSON(steps.set.outputs.json).a[1] }}"}
-              - run: echo seen a ${{ steps.set.outputs.n == 10 && 'ten' || 'other' }} ${{ steps.set.outputs.none || 'default' }}
-              - run: echo 'seen a ${{ format('{0}-{1}', github.event_name, startsWith(github.ref, 'refs/heads/')) }}'
+              - if: "contains(fromJSON('[\"9\", \"10\"]'), steps.set.outputs.n)"
+                run: echo seen a listed
+              - if: "!fromJSON(steps.set.outputs.json).no"
+                run: "echo seen a ${{ fromJSON(steps.set.outputs.json).a[1] }}"
+              - run: echo seen a ${{ steps.set.outputs.n == 10 && 'ten' || 'other' }}
+                  ${{ steps.set.outputs.none || 'default' }}
+              - run: echo 'seen a ${{ format('{0}-{1}', github.event_name,
+                  startsWith(github.ref, 'refs/heads/')) }}'
               - name: A here-document
                 run: |
                   cat <<END
@@ -59,7 +63,8 @@ def test_outputs_variables_and_conditions(project):
                   END
               - shell: python3 {0}
                 run: print("seen a", "${{ steps.set.outputs.n }}!", '${{ secrets.TOKEN != '' }}')
-              - {run: 'echo seen a ${PWD##*/}', working-directory: "data/${{ steps.set.outputs.none || 'sub' }}"}
+              - run: 'echo seen a ${PWD##*/}'
+                working-directory: "data/${{ steps.set.outputs.none || 'sub' }}"
         """,
     )
     assert found["a"][:2] == ["full yes main/x", "full"] and "as text" not in found["a"]
@@ -85,7 +90,8 @@ def test_failures_and_outcomes(project):
               - {id: hard, run: echo why=disk >> "$GITHUB_OUTPUT"; false}
               - {id: late, run: echo seen a skipped}
               - {run: "echo seen a ${{ steps.hard.outputs.why }} ${{ job.status }}", if: failure()}
-              - {run: "echo seen a ${{ steps.late.outcome }}", if: "!cancelled() && steps.hard.outcome == 'failure'"}
+              - run: "echo seen a ${{ steps.late.outcome }}"
+                if: "!cancelled() && steps.hard.outcome == 'failure'"
               - {run: echo seen a either, if: "failure() || github.ref == 'x'"}
               - {run: echo seen a neither, if: "success() || github.ref == 'x'"}
         """,
@@ -249,7 +255,8 @@ def test_a_retried_command_and_the_hash_of_files(project):
           a:
             runs-on: ubuntu-24.04
             steps:
-              - run: echo "seen a ${{ hashFiles('data/**/*.txt', '!**/c.txt') }} [${{ hashFiles('no') }}]"
+              - run: echo "seen a ${{ hashFiles('data/**/*.txt', '!**/c.txt') }}
+                  [${{ hashFiles('no') }}]"
               - uses: nick-fields/retry@v3
                 with:
                   max_attempts: 3
