@@ -1,6 +1,7 @@
 """Projects whose jobs really run. `conftest.py` gives these fixtures to every test."""
 
 import os
+import uuid
 
 import pytest
 
@@ -34,6 +35,22 @@ def docker(plain_environment, tmp_path, engine):
     """A project whose jobs run on the real engine. It must leave no container behind."""
     with Workbench(tmp_path / "project", engine) as workbench:
         yield workbench
+
+
+@pytest.fixture(scope="session")
+def tiny_image(engine):
+    """A few programs. Some engines read all of a base image for each layer that is built on it."""
+    name = f"localhost/tiny:{uuid.uuid4().hex}"
+    servers.add_tiny_image(engine, name)
+    yield name
+    engine.api.remove_image(name)
+
+
+@pytest.fixture
+def tiny(docker, tiny_image):
+    """Like `docker`, on an image that is quick to build on, push and pull."""
+    docker.image = tiny_image
+    return docker
 
 
 @pytest.fixture(params=["docker", "host"])

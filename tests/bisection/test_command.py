@@ -198,13 +198,13 @@ def test_a_changed_image_is_blamed_with_both_ids(docker):
     assert len(found["tried"]) == 2
 
 
-def test_each_commit_builds_its_own_dockerfile(docker):
-    docker.define(job={"image": docker.dockerfile("ENV MODE=old"), "steps": ["test $MODE = old"]})
-    start = docker.commit()
-    docker.dockerfile("ENV MODE=new")
-    culprit = docker.commit()
-    docker.dockerfile("ENV MODE=old")
-    assert bisect(docker, "--good", start)["culprit"] == culprit
+def test_each_commit_builds_its_own_dockerfile(tiny):
+    tiny.define(job={"image": tiny.dockerfile("ENV MODE=old"), "steps": ["test $MODE = old"]})
+    start = tiny.commit()
+    tiny.dockerfile("ENV MODE=new")
+    culprit = tiny.commit()
+    tiny.dockerfile("ENV MODE=old")
+    assert bisect(tiny, "--good", start)["culprit"] == culprit
 
 
 def test_a_stopped_search_goes_on_where_it_was(host, tmp_path):

@@ -21,7 +21,7 @@ from tests.workbench import Workbench, eventually
 
 TINY_IMAGE = "localhost/tiny:1"
 _PROGRAMS = ("tr", "grep", "sh", "bash", "sleep", "stat", "cat", "head", "id", "ls", "mkdir")
-_PROGRAMS += ("cp", "mv", "rm", "rmdir", "touch", "find")  # for a kept workspace
+_PROGRAMS += ("cp", "mv", "rm", "rmdir", "touch", "find", "wc")  # for a kept workspace
 _NVIDIA_SMI = b"#!/bin/sh\necho '0, GPU-aaaa'; echo '1, GPU-bbbb'\n"
 
 # Namespaces give it a name, a network, a /dev and a small disk of its own, and end with it.
@@ -87,6 +87,11 @@ def root_file_system(*programs):
     return data.getvalue()
 
 
+def add_tiny_image(client, name):
+    made = client.api.import_image_from_data(root_file_system(*_PROGRAMS))
+    client.api.tag(json.loads(made)["status"], *name.split(":"))
+
+
 @contextmanager
 def _serving(command, ready, folder):
     with (folder / "server.log").open("wb") as log:
@@ -111,8 +116,7 @@ class PrivateEngine:
 
         self.address, self.process = address, process
         self.client = docker.DockerClient(address)
-        made = self.client.api.import_image_from_data(root_file_system(*_PROGRAMS))
-        self.client.api.tag(json.loads(made)["status"], *TINY_IMAGE.split(":"))
+        add_tiny_image(self.client, TINY_IMAGE)
 
     def workbench(self, root, monkeypatch):
         monkeypatch.setenv("DOCKER_HOST", self.address)

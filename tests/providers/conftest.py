@@ -22,9 +22,9 @@ def service(project, request):
 
 
 @pytest.fixture
-def own_images(engine, registry):
+def own_images(engine, registry, tiny_image):
     """Dockerfiles whose images are removed after the test, or earlier, as from a new runner."""
-    images = OwnImages(engine, registry)
+    images = OwnImages(engine, registry, tiny_image)
     yield images
     images.remove()
     engine.api.remove_image(images.base)

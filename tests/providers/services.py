@@ -8,7 +8,6 @@ from pathlib import Path
 import yaml
 from docker.errors import NotFound
 
-from tests.conftest import BASE_IMAGE
 from tests.providers.circleci.model import Config, Workflow
 from tests.providers.github import act
 from tests.providers.hosted import regenerate, skip_installing
@@ -89,11 +88,11 @@ class CircleCI(Service):
 class OwnImages:
     """`base` names the base image as if it were on loopback, so no public registry is asked."""
 
-    def __init__(self, engine, registry):
+    def __init__(self, engine, registry, image):
         self._engine = engine
         self.label = f"ci-matrix-test={uuid.uuid4()}"
         self.base = f"{registry.address}/base"
-        engine.api.tag(BASE_IMAGE, self.base)
+        engine.api.tag(image, self.base)
 
     def dockerfile(self, *lines):
         return "\n".join([f"FROM {self.base}", f"LABEL {self.label}", *lines, ""])

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from ci_matrix.records.run import Reuse
 from tests.conftest import tool
 from tests.remote.world import HEAD, Ran, report, states
 
@@ -43,7 +44,12 @@ def as_reused(files):
     """The record and files of a pass, as they are when it comes from the registry."""
     (job,) = json.loads(files["run.json"])["jobs"]
     reused = {"run": "41", "seconds": 90, "provider": "github", "registry": "example.org/ci"}
-    return job | {"status": "cached", "reused": reused, "tries": []}
+    return job | {
+        "status": "cached",
+        "reused": reused,
+        "reason": Reuse(**reused).reason,
+        "tries": [],
+    }
 
 
 def uploads_of_plan(passes):
@@ -61,7 +67,7 @@ def test_report_and_timings_join_the_shards(project, provider):
     name, server = provider
     server.add_run(run_shards(project, "add_test(broken false)\n"), names=SHARDS)
     text = project.cli("report", "--pr", 7, "--provider", name)
-    assert "broken" in text.out and "5 tests: 4 passed, 1 failed" in text.out
+    assert "broken" in text.out and "5 tests: 1 failed, 4 passed" in text.out
     found = times(project, "--provider", name)
     assert found.keys() >= {"a", "b", "c", "slow"} and found["slow"] >= 0.3
     assert project.cli("timings", "--commit", HEAD, "--provider", name).code == 0

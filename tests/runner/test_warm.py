@@ -79,21 +79,21 @@ def test_git_is_as_in_the_checkout(with_git, folder):  # noqa: F811
         assert not afresh(run)
 
 
-def test_a_changed_setting_or_image_starts_afresh_and_says_so(docker):
-    job = {"steps": [COUNT], "image": docker.dockerfile("ENV A=1")}
-    assert [docker.define(job=job).run("--warm").ok().printed()[-1] for _ in "12"] == ["1", "2"]
-    docker.dockerfile("ENV A=2")
+def test_a_changed_setting_or_image_starts_afresh_and_says_so(tiny):
+    job = {"steps": [COUNT], "image": tiny.dockerfile("ENV A=1")}
+    assert [tiny.define(job=job).run("--warm").ok().printed()[-1] for _ in "12"] == ["1", "2"]
+    tiny.dockerfile("ENV A=2")
     for more, why in (
         ({}, "image"),
         ({"env": {"B": "1"}}, "variables"),
         ({"shell": "sh"}, "shell"),
     ):
         job |= more
-        run = docker.define(job=job).run("--warm").ok()
+        run = tiny.define(job=job).run("--warm").ok()
         assert (run.printed()[-1], afresh(run)) == ("1", f"its {why} changed")
-    (container,) = docker.containers()
-    docker.engine.api.restart(container, timeout=0)
-    assert "stopped" in afresh(docker.run("--warm").ok()) and len(docker.containers()) == 1
+    (container,) = tiny.containers()
+    tiny.engine.api.restart(container, timeout=0)
+    assert "stopped" in afresh(tiny.run("--warm").ok()) and len(tiny.containers()) == 1
 
 
 def test_old_reports_variables_and_processes_are_gone(anywhere, tmp_path):

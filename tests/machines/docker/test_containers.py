@@ -39,13 +39,13 @@ def test_the_images_user_counts_and_its_entrypoint_does_not(docker):
     assert docker.run().ok().printed()[-1] == "dev /home/dev"
 
 
-def test_an_image_without_bash_or_sh_says_so(docker):
-    docker.define(
-        bash={"image": docker.dockerfile("RUN rm /bin/bash", folder="a"), "steps": ["true"]},
+def test_an_image_without_bash_or_sh_says_so(tiny):
+    tiny.define(
+        bash={"image": tiny.dockerfile("RUN rm /bin/bash", folder="a"), "steps": ["true"]},
         dash={"image": {"dockerfile": "a/Dockerfile"}, "shell": "sh -e", "steps": ["true"]},
-        sh={"image": docker.dockerfile("RUN rm /bin/sh", folder="b"), "steps": ["true"]},
+        sh={"image": tiny.dockerfile("RUN rm /bin/sh", folder="b"), "steps": ["true"]},
     )
-    run = docker.run()
+    run = tiny.run()
     assert run.statuses == {"bash": "error", "dash": "passed", "sh": "error"}
     assert "has no bash" in run.reason("bash")
     assert "has no sh" in run.reason("sh")

@@ -70,6 +70,7 @@ def test_an_engine_over_ssh(far, tmp_path, monkeypatch):
         assert far.run().statuses == {"job": "passed"}
     refused = far.cli("run")
     assert refused.code == 3 and "Connection refused" in refused.err
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{socket}")  # for the fixture's `clean`
 
 
 def test_the_current_docker_context_is_followed(far, tmp_path, monkeypatch):

@@ -21,12 +21,12 @@ def tags(bench):
     return {tag for image in bench.images() for tag in image["RepoTags"] or () if "<" not in tag}
 
 
-def test_an_image_is_built_once_for_many_jobs_and_runs(docker):
-    image = docker.dockerfile("RUN cat /proc/sys/kernel/random/uuid >/made")
-    docker.define(axes={"n": ["1", "2"]}, job={"image": image, "steps": ["cat /made"]})
-    processes = [docker.start("run", "-j2") for _ in range(2)]
+def test_an_image_is_built_once_for_many_jobs_and_runs(tiny):
+    image = tiny.dockerfile("RUN cat /proc/sys/kernel/random/uuid >/made")
+    tiny.define(axes={"n": ["1", "2"]}, job={"image": image, "steps": ["cat /made"]})
+    processes = [tiny.start("run", "-j2") for _ in range(2)]
     assert [process.wait() for process in processes] == [0, 0]
-    logs = [log.read_text() for log in docker.root.glob(".ci-matrix/runs/*/jobs/*/*.log")]
+    logs = [log.read_text() for log in tiny.root.glob(".ci-matrix/runs/*/jobs/*/*.log")]
     assert sum("--- step: Build" in log for log in logs) == 1
     assert (len(logs), len({log.splitlines()[-1] for log in logs})) == (4, 1)
 
@@ -51,16 +51,16 @@ def test_the_tag_follows_what_the_build_can_read(far):
     assert rebuilt(A="1")
 
 
-def test_a_failed_build_is_an_error_that_names_the_flags_and_can_be_cleaned(docker):
-    job = {"image": docker.dockerfile("RUN echo no way; exit 9"), "steps": ["true"], "retries": 2}
-    run = docker.define(a=job, b=job).run("-j1")
+def test_a_failed_build_is_an_error_that_names_the_flags_and_can_be_cleaned(tiny):
+    job = {"image": tiny.dockerfile("RUN echo no way; exit 9"), "steps": ["true"], "retries": 2}
+    run = tiny.define(a=job, b=job).run("-j1")
     assert (run.code, run.statuses) == (3, {"a": "error", "b": "error"})
     assert "--build-network host" in run.reason("b") and "--ca-bundle" in run.reason("b")
     assert run.err.count("--- Build") == 1 and "no way" in run.log("a")
     assert run.jobs["a"]["log"] in run.log("b")
-    assert docker.images()
-    docker.cli("clean").ok()
-    assert not docker.images()
+    assert tiny.images()
+    tiny.cli("clean").ok()
+    assert not tiny.images()
 
 
 def test_a_failed_pull_is_retried_and_then_an_error(docker):
@@ -97,49 +97,49 @@ CONTEXT = """secret.txt sub/secret.txt BUILD build/a sub/build/b docs/a.md docs/
 sub/deep/y.tmp sub/z.log data/a1.bin data/ab.bin odd*name oddname .ci-matrix/own"""
 
 
-def test_the_context_is_what_docker_build_sends_less_our_own_state(docker, builder):
+def test_the_context_is_what_docker_build_sends_less_our_own_state(tiny, builder):
     for name in CONTEXT.split():
-        docker.write(f"image/{name}", name)
-    docker.write("image/.dockerignore", IGNORE_FILE.encode())
-    image = docker.dockerfile("COPY . /x")
-    run = docker.define(job={"image": image, "steps": ["find /x"]}).run().ok()
+        tiny.write(f"image/{name}", name)
+    tiny.write("image/.dockerignore", IGNORE_FILE.encode())
+    image = tiny.dockerfile("COPY . /x")
+    run = tiny.define(job={"image": image, "steps": ["find /x"]}).run().ok()
     assert ("load build context" in run.log()) == (builder == "buildkit")
     ours = {line for line in run.printed() if line.startswith("/x")}
 
     tag = f"by-hand:{uuid.uuid4().hex}"
-    subprocess.run(["docker", "build", "-qt", tag, docker.root / "image"], check=True)
+    subprocess.run(["docker", "build", "-qt", tag, tiny.root / "image"], check=True)
     listed = subprocess.check_output(["docker", "run", "--rm", tag, "find", "/x"], text=True)
-    docker.engine.api.remove_image(tag)
+    tiny.engine.api.remove_image(tag)
     assert ours == set(listed.split()) - {"/x/.ci-matrix", "/x/.ci-matrix/own"}
     assert {"/x/BUILD", "/x/docs/keep.md"} <= ours and "/x/secret.txt" not in ours
 
 
-def test_an_image_of_the_whole_project_is_not_rebuilt_by_its_own_runs(docker, builder):
-    image = docker.dockerfile("COPY . /x") | {"context": "."}
-    docker.write(".dockerignore", "!**\n")
-    docker.define(job={"image": image, "steps": ["test ! -e /x/.ci-matrix"]})
-    assert "--- step: Build" in docker.run().ok().log()
-    assert "--- step: Build" not in docker.run().ok().log()
-    docker.cli("clean").ok()
-    assert not docker.images()
+def test_an_image_of_the_whole_project_is_not_rebuilt_by_its_own_runs(tiny, builder):
+    image = tiny.dockerfile("COPY . /x") | {"context": "."}
+    tiny.write(".dockerignore", "!**\n")
+    tiny.define(job={"image": image, "steps": ["test ! -e /x/.ci-matrix"]})
+    assert "--- step: Build" in tiny.run().ok().log()
+    assert "--- step: Build" not in tiny.run().ok().log()
+    tiny.cli("clean").ok()
+    assert not tiny.images()
 
 
-def test_an_edit_that_keeps_a_files_size_and_time_reaches_the_image(docker, builder):
-    docker.define(job={"image": docker.dockerfile("COPY data /"), "steps": ["cat /data"]})
+def test_an_edit_that_keeps_a_files_size_and_time_reaches_the_image(tiny, builder):
+    tiny.define(job={"image": tiny.dockerfile("COPY data /"), "steps": ["cat /data"]})
     for text in ("one\n", "two\n"):
-        os.utime(docker.write("image/data", text).root / "image/data", (1e9, 1e9))
-        assert docker.run().ok().printed()[-1] == text.strip()
+        os.utime(tiny.write("image/data", text).root / "image/data", (1e9, 1e9))
+        assert tiny.run().ok().printed()[-1] == text.strip()
 
 
-def test_the_platform_arguments_are_set(docker, builder):
-    arch = docker.engine.version()["Arch"]
-    image = docker.dockerfile(
+def test_the_platform_arguments_are_set(tiny, builder):
+    arch = tiny.engine.version()["Arch"]
+    image = tiny.dockerfile(
         "FROM for-$TARGETARCH",
         "ARG TARGETARCH TARGETOS",
         'RUN echo "$TARGETOS $TARGETARCH" >/made',
-        base=f"--platform=$BUILDPLATFORM {docker.image} AS for-{arch}",
+        base=f"--platform=$BUILDPLATFORM {tiny.image} AS for-{arch}",
     )
-    run = docker.define(job={"image": image, "steps": ["cat /made"]}).run().ok()
+    run = tiny.define(job={"image": image, "steps": ["cat /made"]}).run().ok()
     assert run.printed()[-1] == f"linux {arch}"
 
 

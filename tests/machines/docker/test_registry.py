@@ -30,10 +30,10 @@ def log_in(registry, monkeypatch):
 
 
 @pytest.fixture
-def shared(docker, registry, log_in):
+def shared(tiny, registry, log_in):
     """One job that prints which build its image came from. It has the reader's login."""
-    job = {"image": docker.dockerfile(UNIQUE), "steps": ["cat /made"]}
-    return define(docker, registry.repository, job=job)
+    job = {"image": tiny.dockerfile(UNIQUE), "steps": ["cat /made"]}
+    return define(tiny, registry.repository, job=job)
 
 
 def image_job(bench, registry, log_in):
@@ -137,6 +137,7 @@ def test_an_empty_variable_turns_the_registry_off(shared, registry, monkeypatch)
 
 
 def test_steps_never_get_the_login(anywhere, monkeypatch):
+    monkeypatch.delenv("CI_MATRIX_REGISTRY")  # it is no part of the login, and the host has it
     monkeypatch.setenv("CI_MATRIX_REGISTRY_USERNAME", "reader")
     monkeypatch.setenv("CI_MATRIX_REGISTRY_PASSWORD", "only-reads-7c1f")
     job = {"secrets": ["CI_MATRIX_REGISTRY_PASSWORD"], "pass_env": ["CI_*"]}

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from ci_matrix.machines.docker.images.access import Login
+from tests.conftest import BASE_IMAGE
 from tests.project import REPOSITORY
 from tests.providers.hosted import regenerate
 from tests.providers.services import GitHub
@@ -20,8 +21,9 @@ BUILD_OPTIONS = {
 
 @pytest.mark.skipif(not os.environ.get("TEST_INSTALLS"), reason="slow; set TEST_INSTALLS=1")
 def test_a_change_to_the_docs_starts_no_job_and_one_to_a_kernel_starts_all(
-    project, registry, own_images
+    project, registry, own_images, engine
 ):
+    engine.api.tag(BASE_IMAGE, own_images.base)
     for folder in ("configs/images", "kernels", "docs"):
         shutil.copytree(REPOSITORY / folder, project.root / folder)
     shutil.copy(REPOSITORY / "disabled-configs.txt", project.root)

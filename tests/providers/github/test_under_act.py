@@ -32,7 +32,9 @@ def test_a_green_run_matches_a_local_run(project, wheel):
         name: run.record(name)["status"] for name in ("cpu-build", "cpu-test")
     }
     (test,) = (job for job in local if job["name"] == "cpu-test")
-    assert seen(Path(test["log"]).read_text()) == seen(run.log("cpu-test"))
+    here, there = seen(Path(test["log"]).read_text()), seen(run.log("cpu-test"))
+    differing = {a.partition("=")[0] for a, b in zip(here, there, strict=True) if a != b}
+    assert differing == {f"seen CI_MATRIX_{name}" for name in ("PR", "RUN_ID")}
     assert {"seen LEVEL=3.10", "seen CI_MATRIX_BRANCH=fix"} < set(seen(run.log("cpu-test")))
     assert r"seen ${{ x }} \ << y >> /workspace" in run.log("cpu-test")
     assert SECRET not in run.log("cpu-test")

@@ -34,16 +34,14 @@ def test_an_old_build_never_stands_in_for_a_new_or_failed_one(host, tmp_path):
     assert host.run("test").statuses == {"build": "failed", "test": "skipped"}
 
 
-def test_a_new_image_or_a_mounted_folder_reruns_it(docker):
-    image = docker.dockerfile()
+def test_a_new_image_or_a_mounted_folder_reruns_it(tiny):
+    image = tiny.dockerfile()
     lent = {"docker": {"volumes": ["./image:/lent"]}, "steps": ["true"]}
-    docker.write(".gitignore", "image/\n").define(
-        job={"image": image, "steps": ["true"]}, lent=lent
-    )
-    docker.run().ok()
-    assert docker.run("--cached").statuses == {"job": "cached", "lent": "passed"}
-    docker.dockerfile("ENV A=1")
-    assert docker.run("--cached", "job").statuses == {"job": "passed"}
+    tiny.write(".gitignore", "image/\n").define(job={"image": image, "steps": ["true"]}, lent=lent)
+    tiny.run().ok()
+    assert tiny.run("--cached").statuses == {"job": "cached", "lent": "passed"}
+    tiny.dockerfile("ENV A=1")
+    assert tiny.run("--cached", "job").statuses == {"job": "passed"}
 
 
 def _setting(name, value):

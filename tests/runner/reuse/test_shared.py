@@ -44,8 +44,8 @@ def log_in(registry, monkeypatch):
 
 
 @pytest.fixture
-def project(docker, log_in):
-    return docker.write("src/a", "a\n").write("tests/t", "").define(build=BUILD, test=TEST)
+def project(tiny, log_in):
+    return tiny.write("src/a", "a\n").write("tests/t", "").define(build=BUILD, test=TEST)
 
 
 def results(registry):
