@@ -66,7 +66,9 @@ def _reference(variable: Variable, before: str, shell: str) -> TextParts:
     unclosed = re.sub(r"""'[^']*'|"[^"]*\"""", "", line)
     quote = next((character for character in unclosed if character in "'\""), "")
     if POWERSHELL in shell and quote != "'":
-        return (replace(variable, spelling=f"${{env:{variable.name}}}"),)
+        reference = replace(variable, spelling=f"${{env:{variable.name}}}")
+        # Where a command belongs, PowerShell runs a variable's value only after `&`.
+        return (reference,) if line.strip() else ("& ", reference)
     is_plain_string = quote and not re.search(r"\w['\"]|\"{3}|'{3}", unclosed)
     if "python" in shell and is_plain_string and not re.search("\"{3}|'{3}", before):
         spelling = f"{quote} + __import__('os').environ.get('{variable.name}', '') + {quote}"

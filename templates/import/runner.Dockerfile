@@ -30,5 +30,5 @@ RUN apt-get update && apt-get install --no-install-recommends \
       $(apt-cache pkgnames | grep -xF "$(printf '%s\n' $PACKAGES)")
 
 USER runner
-RUN if command -v rustup; then rustup default stable; fi
+RUN mkdir -m 700 ~/.ssh && if command -v rustup; then rustup default stable; fi
 ENV USER=runner PATH=/home/runner/.local/bin:/home/runner/.cargo/bin:$PATH

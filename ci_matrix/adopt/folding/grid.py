@@ -190,8 +190,11 @@ def _axis_texts(values: list[Data]) -> list[str]:
 def _label(mapping: Row, all_mappings: list[Row]) -> str:
     """From a field that tells the mappings apart, `name` if possible; or from the first three."""
     count = len(set(map(row_key, all_mappings)))
+    names = {format_value(other.get("name")) for other in all_mappings}
+    if mapping.get("name") and len(names) > count / 2:  # the few that repeat get a number
+        return slug(format_value(mapping["name"]))[:_MAX_LABEL] or "other"
     basis: Data = list(mapping.values())[:3]
-    for key in ("name", *mapping):
+    for key in mapping:
         distinct = {format_value(other.get(key)) for other in all_mappings}
         if mapping.get(key) and len(distinct) == count:
             basis = mapping[key]

@@ -344,3 +344,20 @@ def test_concurrency_becomes_cancel_or_a_group(project, imported, concurrency, c
     plan = project.plan()
     assert (plan.pipelines["push"].cancel, plan.pipelines["pr"].cancel) == cancels
     assert plan.jobs["test"].provider_settings.get("github", {}).get("concurrency") == group
+
+
+def test_mappings_are_named_by_their_names_though_some_repeat(project, imported):
+    imported("""
+        on: push
+        jobs:
+          test:
+            runs-on: ubuntu-24.04
+            strategy:
+              matrix:
+                build:
+                  - {name: awslc, flags: --with-openssl=/opt/awslc}
+                  - {name: awslc, flags: -DOPENSSL_ROOT_DIR=/opt/awslc}
+                  - {name: mbedtls, flags: --with-mbedtls}
+            steps: [{run: "make ${{ matrix.build.flags }}"}]
+        """)
+    assert list(project.jobs()) == ["awslc-test", "awslc-2-test", "mbedtls-test"]

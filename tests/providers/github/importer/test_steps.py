@@ -267,3 +267,17 @@ def test_a_retried_command_and_the_hash_of_files(project):
     ).commit()
     digest = sha256(sha256(b"a").digest() + sha256(b"b").digest()).hexdigest()
     assert after_import(project) == ({"a": [f"{digest} []", *["try on main"] * 3]}, False)
+
+
+def test_powershell_is_told_to_call_a_command_that_a_variable_names(project, imported):
+    imported("""
+        on: push
+        jobs:
+          a:
+            runs-on: windows-2025
+            env: {CARGO: cargo}
+            steps:
+              - run: ./choose.ps1
+              - run: ${{ env.CARGO }} build --config ${{ env.CARGO }}.toml
+        """)
+    assert "& ${env:CARGO} build --config ${env:CARGO}.toml" in project.read("configs/matrix.yaml")
