@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 
+from tests.conftest import tool
 from tests.machines import servers
 from tests.machines.registry import serve
 from tests.workbench import Workbench
@@ -56,6 +57,16 @@ def tiny(docker, tiny_image):
 @pytest.fixture(params=["docker", "host"])
 def anywhere(plain_environment, request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def buildkit(plain_environment, tmp_path, monkeypatch):
+    """The docker command gets settings of its own, with the buildx plugin."""
+    plugins = tmp_path / "docker-config/cli-plugins"
+    plugins.mkdir(parents=True)
+    (plugins / "docker-buildx").symlink_to(tool("docker-buildx"))
+    monkeypatch.setenv("DOCKER_CONFIG", str(plugins.parent))
+    monkeypatch.delenv("DOCKER_BUILDKIT")
 
 
 @pytest.fixture

@@ -124,8 +124,14 @@ install_package() {
     nodejs-lts/hydrogen) version=18 ;;
     openjdk-1.8*) version=8 ;;
   esac
-  create_alone "$1 $(conda_version "$version")" || fail "cannot install $1 $version"
-  add_path "$prefix/bin"
+  if create_alone "$1 $(conda_version "$version")"; then
+    add_path "$prefix/bin"
+  elif echo "$1 $version" | grep -Eqx '(cmake|ninja) v?[0-9]+\.[0-9]+\.[0-9]+'; then
+    echo "conda-forge skipped $1 $version, so it comes from PyPI"
+    install_program "$1" "${version#v}.*"
+  else
+    fail "cannot install $1 $version"
+  fi
 }
 
 install_uv() {
@@ -151,7 +157,8 @@ install_program() {
   python3 -m venv "$tools/$1"
   "$tools/$1/bin/pip" install --quiet "$requirement" || fail "cannot install $requirement"
   mkdir -p "$tools/$1/programs"
-  ln -sf "$tools/$1/bin/$1" "$tools/$1/programs/$1"
+  case $1 in cmake) programs='cmake ctest cpack' ;; *) programs=$1 ;; esac
+  for name in $programs; do ln -sf "$tools/$1/bin/$name" "$tools/$1/programs/$name"; done
   add_path "$tools/$1/programs"
 }
 

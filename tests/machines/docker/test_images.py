@@ -10,7 +10,6 @@ import pytest
 from docker.errors import NotFound
 
 from ci_matrix.machines.docker.images.dockerfile import Dockerfile
-from tests.conftest import tool
 from tests.machines import servers
 from tests.workbench import tar_of
 
@@ -74,12 +73,9 @@ def test_a_failed_pull_is_retried_and_then_an_error(docker):
 @pytest.fixture(params=["classic", "buildkit"])
 def builder(plain_environment, request, tmp_path, monkeypatch):
     """The docker command gets settings of its own, with or without the buildx plugin."""
-    plugins = tmp_path / "docker-config/cli-plugins"
-    plugins.mkdir(parents=True)
-    monkeypatch.setenv("DOCKER_CONFIG", str(plugins.parent))
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "docker-config"))
     if request.param == "buildkit":
-        (plugins / "docker-buildx").symlink_to(tool("docker-buildx"))
-        monkeypatch.delenv("DOCKER_BUILDKIT")
+        request.getfixturevalue("buildkit")
     return request.param
 
 

@@ -3,7 +3,9 @@ import io
 import json
 import os
 import subprocess
+import sys
 import tarfile
+import zipfile
 
 import pytest
 import yaml
@@ -103,6 +105,25 @@ def test_each_version_in_a_matrix_is_installed_or_fails_its_job(project, importe
     assert "cannot install cmake 9.9" in outcome.log("9.9-test")
 
 
+def test_a_release_that_conda_forge_skipped_comes_from_pypi(
+    project, imported, channel, tmp_path, monkeypatch
+):
+    with zipfile.ZipFile(tmp_path / "cmake-3.27.5-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("cmake.py", "def main(): print('from the wheel')")
+        for name, text in {
+            "METADATA": "Metadata-Version: 2.1\nName: cmake\nVersion: 3.27.5\n",
+            "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            "entry_points.txt": "[console_scripts]\nctest = cmake:main\n",
+            "RECORD": "",
+        }.items():
+            wheel.writestr(f"cmake-3.27.5.dist-info/{name}", text)
+    (tmp_path / "bin/python3").symlink_to(sys.executable)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    imported(workflow(uses("lukka/get-cmake@v3.27.5"), {"run": "ctest"}))
+    assert run(project, "--host").ok().printed("test")[-1] == "from the wheel"
+
+
 @pytest.mark.parametrize(
     ("step", "said"),
     [
@@ -158,7 +179,7 @@ def test_the_stand_in_gets_the_large_tools_that_jobs_take_for_granted(project, i
 
 
 @pytest.fixture
-def ubuntu(docker, monkeypatch):
+def ubuntu(docker, buildkit, monkeypatch):
     """A runner's label. Its Ubuntu is the Debian base, named as a release that never existed."""
     bundle = "/etc/ssl/certs/ca-certificates.crt"
     monkeypatch.setenv("CI_MATRIX_CA_BUNDLE", bundle)
