@@ -23,12 +23,12 @@ def with_changes(situation: Situation, plan: Plan, changes: Changes | None) -> S
         situation,
         changed=changes.files,
         changed_folders=changes.folders,
-        changed_images=changed_images(plan, changes),
+        changed_setups=changed_setups(plan, changes),
     )
 
 
-def changed_images(plan: Plan, changes: Changes) -> dict[str, str]:
-    """For each job whose built image is affected, one of the changed paths that goes into it."""
+def changed_setups(plan: Plan, changes: Changes) -> dict[str, str]:
+    """For each job whose image or container is made from a changed file: the setting and path."""
     causes: dict[tuple[str, str], str] = {}  # many jobs share a Dockerfile and a context
     jobs: dict[str, str] = {}
     for name, job in plan.jobs.items():
@@ -38,7 +38,10 @@ def changed_images(plan: Plan, changes: Changes) -> dict[str, str]:
                 if key not in causes:
                     causes[key] = _changed_input(plan.root, image, changes)
                 if causes[key]:
-                    jobs.setdefault(name, valid_utf8(causes[key]))
+                    jobs.setdefault(name, f"image ({valid_utf8(causes[key])})")
+        for path in map(posixpath.normpath, job.docker.env_file):
+            if path in changes.files or path.startswith(tuple(f"{f}/" for f in changes.folders)):
+                jobs.setdefault(name, f"docker.env_file ({path})")
     return jobs
 
 

@@ -147,8 +147,9 @@ def run_job(
 
 def origin_of(plan: Plan, situation: Situation, event: Event) -> Origin:
     pipeline = situation.pipeline
-    if event.provider:
-        event = registry.get(event.provider).complete_event(event, pipeline, plan.root)
+    provider = registry.get(event.provider) if event.provider else None
+    if provider:
+        event = provider.complete_event(event, pipeline, plan.root)
     return Origin(
         pipeline=pipeline.name if pipeline else "",
         branch=event.branch,
@@ -159,6 +160,7 @@ def origin_of(plan: Plan, situation: Situation, event: Event) -> Origin:
         base_sha=event.base_sha,
         run_id=event.run_id,
         provider=event.provider,
+        provider_variables=provider.variables if provider else (),
     )
 
 

@@ -41,8 +41,8 @@ class Comparison(Struct, kw_only=True):
     project_altered: list[Alteration] = []  # settings that belong to no one job
 
 
-def compare(old: Plan | None, new: Plan, changed_images: Mapping[str, str]) -> Comparison:
-    """`changed_images` has, for each job whose built image is affected, a file that changed."""
+def compare(old: Plan | None, new: Plan, changed_setups: Mapping[str, str]) -> Comparison:
+    """`changed_setups` names, for some jobs, a setting and a changed file that it reads."""
     if old is None:
         return Comparison(added=list(new.jobs), pipelines_added=list(new.pipelines))
     result = Comparison(
@@ -59,8 +59,8 @@ def compare(old: Plan | None, new: Plan, changed_images: Mapping[str, str]) -> C
             for key in ("pipelines", "except-branches", "except-labels"):  # they follow the state
                 before[name][key] = after[name][key]
         changes = list(_alterations(before[name], after[name]))
-        if name in changed_images:
-            changes.append(Alteration(f"image ({changed_images[name]})", "as committed", "edited"))
+        if name in changed_setups:
+            changes.append(Alteration(changed_setups[name], "as committed", "edited"))
         if changes:
             result.altered.append(Altered(name, tuple(changes)))
     for name in filter(old.pipelines.__contains__, new.pipelines):

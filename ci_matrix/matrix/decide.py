@@ -54,7 +54,7 @@ class Situation(Struct, frozen=True, kw_only=True):
     changed: Collection[str] | None = None
     base: str = ""  # the commit that `changed` is measured from, in a local run
     changed_folders: Collection[str] = ()  # anything below these may have changed
-    changed_images: Collection[str] = ()  # the jobs whose Dockerfile copies something that changed
+    changed_setups: Collection[str] = ()  # jobs whose image or container reads a changed file
     include_disabled: bool = False
 
 
@@ -306,8 +306,8 @@ def _apply_paths(
         if not decision.runs:
             continue
         new_dockerfile = isinstance(job.image, ImageBuild) and job.image.dockerfile in changed
-        new_image = new_dockerfile or name in situation.changed_images
-        if not (name in forced or new_image or touched(job.paths)):
+        new_setup = new_dockerfile or name in situation.changed_setups
+        if not (name in forced or new_setup or touched(job.paths)):
             if name not in needed_by:
                 reason = f"nothing changed in {', '.join(job.paths)}"
                 decisions[name] = Decision(Cause.PATHS, reason, job.origin("paths"))

@@ -16,6 +16,8 @@ def reproduce_command(
     name: str, evidence: Evidence, disabled: bool, pipeline: str, branch: str
 ) -> str:
     options = _situation_options(name, evidence, pipeline, branch)
+    for variable in evidence.head.env:  # values are not recorded, so they come from the shell
+        options += ["-e", variable]
     if disabled:
         options.append("--include-disabled")
     return _command("run", name, options, evidence.plan)

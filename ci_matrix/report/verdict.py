@@ -34,6 +34,18 @@ def _inputs(run: RunRecord) -> tuple[object, ...]:
     return run.commit, run.host, run.pipeline, run.branch, run.tag
 
 
+def _local_inputs(job: JobRecord) -> dict[str, str]:
+    """What `run -e`, `pass_env` or a pulled image can change at one commit.
+
+    In CI these would tell any two runs apart, since each has its own number and may build its image.
+    """
+    return {
+        part: digest
+        for part, digest in job.key_parts.items()
+        if part.startswith(("variable ", "image")) and not part.startswith("variable CI_MATRIX_")
+    }
+
+
 class Classifier:
     """Gives a job its verdict, by comparing it with earlier runs and with the base."""
 
@@ -84,6 +96,8 @@ class Classifier:
                 continue
             clean = head.commit and not (head.dirty or run.dirty)
             same_commit = clean and _inputs(run) == _inputs(head)
+            if same_commit and not (head.provider or run.provider):
+                same_commit = _local_inputs(job) == _local_inputs(other)
             if same_commit or (job.fingerprint and job.fingerprint == other.fingerprint):
                 yield run, other
 

@@ -39,6 +39,7 @@ class Origin(Struct, frozen=True, kw_only=True):
     base_sha: str = ""
     run_id: str = ""  # the provider's; a local run fills in its own
     provider: str = ""  # "" for a local run
+    provider_variables: tuple[str, ...] = ()  # globs for those in which it describes the run
     env: Mapping[str, str] = {}  # from `run -e`
 
 
@@ -124,15 +125,16 @@ def variables_to_compare(job: Job, variables: Mapping[str, str]) -> dict[str, st
     return {name: value for name, value in variables.items() if name != RUN_ID}
 
 
-def build_variables(variables: Mapping[str, str], job: Job) -> dict[str, str]:
+def build_variables(variables: Mapping[str, str], job: Job, origin: Origin) -> dict[str, str]:
     """The variables that may change what a build makes, so that its cache goes out of date.
 
-    Ours and those of `pass_env` are left out, since many differ on every run.
+    Ours and the provider's are left out, since many differ on every run.
     """
+    about_the_run = (*_OURS, *origin.provider_variables)
     return {
         name: value
         for name, value in variables.items()
-        if name in job.env or not any(fnmatchcase(name, p) for p in (*_OURS, *job.pass_env))
+        if name in job.env or not any(fnmatchcase(name, glob) for glob in about_the_run)
     }
 
 

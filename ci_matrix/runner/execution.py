@@ -171,7 +171,7 @@ class Execution:
     def _sandbox(self, candidate_gpus: list[Device], log: JobLog) -> Iterator[Sandbox]:
         run, job = self._run, self._job
         variables, secrets = self._environment
-        for_build = build_variables(variables, job)
+        for_build = build_variables(variables, job, run.origin)
         with (
             self._files.warm_state(for_build, log) as warm,
             self._machine.gpus.lease(job, candidate_gpus, log) as gpus,

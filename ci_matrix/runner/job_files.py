@@ -1,7 +1,5 @@
 """The files that outlive a job's sandbox: its caches, reports and artifacts."""
 
-import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,14 +13,11 @@ from ci_matrix.records.log import JobLog
 from ci_matrix.runner import exports
 from ci_matrix.runner.cleaning import caches_folder
 from ci_matrix.runner.context import RunContext
-from ci_matrix.runner.reuse.key import setting_parts
+from ci_matrix.runner.failed_targets import failed_targets
+from ci_matrix.runner.reuse.key import setting_parts, stored_environment
 from ci_matrix.runner.reuse.stored_files import ARTIFACTS
 from ci_matrix.workspace import outputs
 from ci_matrix.workspace.contents import Contents, WarmFiles
-
-# As in "make[1]: *** [Makefile:3: build/table.h] Error 1", in any language.
-_FAILED_TARGET = re.compile(rb"make(?:\[\d+\])? ?: \*\*\* \[(?:[^\]]*:\d+ ?: )?([^\]]+)\] ")
-_LONGEST_LINE = 2**16
 
 
 class JobFiles:
@@ -69,7 +64,10 @@ class JobFiles:
             "folder": digest(ascii(sources.folder)),
         }
         settings.pop("test_choice", None)  # so that `run -k` and disabling a test cost no build
-        name = digest(job.name, run.machines.machine_for(job).identity)[:16]
+        machine = run.machines.machine_for(job)
+        if not machine.uses_containers:
+            settings["inherited variables"] = digest(ascii(sorted(stored_environment().items())))
+        name = digest(job.name, machine.identity)[:16]
         warm = Warm(
             warm_folder(run.plan.root) / name, settings, (*job.junit, *job.coverage), run.stop
         )
@@ -77,8 +75,9 @@ class JobFiles:
             try:
                 yield warm
             finally:
-                if not any(step.was_cut_short for step in log.steps):
-                    warm.save(_failed_targets(log))
+                failed = failed_targets(job, log)
+                if failed is not None and not any(step.was_cut_short for step in log.steps):
+                    warm.save(failed)
 
     def save_caches(self, sandbox: Sandbox, log: JobLog) -> None:
         """Store each `cache` folder. If this is not called, the earlier caches stay valid."""
@@ -90,8 +89,8 @@ class JobFiles:
         if any(step.was_cut_short for step in log.steps):
             log.note("`cache` is not saved: a step was cut short, and may have half written a file")
             return
-        failed = _failed_targets(log)
-        if failed and self._lasting_folders():  # nothing can be left out of those
+        failed = failed_targets(self._job, log)
+        if failed is None or (failed and self._lasting_folders()):  # those are kept whole
             log.note("`cache` is not saved: make failed, and may have half written a file")
             return
         contents.mark_written(sandbox.written_files())
@@ -154,16 +153,3 @@ class JobFiles:
         paths = (Path(f).expanduser() for f in self._job.cache if machine.keeps_folder(f))
         records = user_folder() / "cache-records"
         return {p: records / digest(ascii(p.resolve()))[:16] for p in paths if p.is_absolute()}
-
-
-def _failed_targets(log: JobLog) -> set[str]:
-    """Make keeps what a failed recipe wrote, as with `> $@`, and then takes it for up to date."""
-    targets: set[str] = set()
-    with log.path.open("rb") as stream:
-        for step in log.steps:
-            if step.exit_code == 0:
-                continue
-            stream.seek(step.offset)
-            while stream.tell() < step.end and (line := stream.readline(_LONGEST_LINE)):
-                targets.update(map(os.fsdecode, _FAILED_TARGET.findall(line)))
-    return targets

@@ -10,6 +10,7 @@ The cache's own mtimes are never changed, because tools such as ninja keep copie
 
 import hashlib
 import posixpath
+import re
 import stat
 import time
 from array import array
@@ -32,6 +33,9 @@ from ci_matrix.workspace.tars import Member
 
 UNKNOWN = "unknown"  # the hash of a file that a step has written to
 _CLOCK_TOLERANCE = 60  # seconds by which an engine's clock may be ahead of ours
+# CMake, autoconf and Meson read CFLAGS and the like once, and keep them in these files.
+_STORED_CONFIGURATIONS = {"CMakeCache.txt", "config.status", "config.cache", "coredata.dat"}
+_MAKEFILE = re.compile(r"(^|/)(GNUm|[Mm])akefile$|\.ma?k$")
 
 
 class WarmFiles(NamedTuple):
@@ -234,6 +238,8 @@ class Contents:
             deleted = [name for name in deleted if not name.startswith(inside)]
             built = (info.name for info in cache.headers())
             obstacle = self._obstacle(built, cache.newest, deleted)
+            if cache.record and settings != self._settings:
+                obstacle = obstacle or _old_configuration(cache)
             if obstacle:
                 self.notes.append(f"the job starts without its cache of {folder}: {obstacle}")
                 return
@@ -304,10 +310,12 @@ class _Times:
             elif name not in self._files and not (stat.S_ISDIR(entry.mode) or is_git_file(name)):
                 deleted.append(name)
         changed = (n for n, t in zip(self.names, self._earlier, strict=True) if t == self._CHANGED)
-        # Tools look through a link at its target's mtime, and a deleted file has none. So neither
-        # change can be shown to them, except by making everything new.
-        has_new_link = any(stat.S_ISLNK(self._files[name].mode) for name in changed)
-        if deleted or has_new_link or not same_settings:
+        # Tools look through a link at its target's mtime, a deleted file has none, and make ignores
+        # a makefile's. So such changes can be shown to them only by making everything new.
+        has_unseen_change = any(
+            stat.S_ISLNK(self._files[name].mode) or _MAKEFILE.search(name) for name in changed
+        )
+        if deleted or has_unseen_change or not same_settings:
             self._earlier = all_changed
         self.has_changes = bool(deleted) or self._CHANGED in self._earlier
         return deleted
@@ -335,6 +343,14 @@ def _artifact_entries(needs: Mapping[str, Path], stop: Stop) -> dict[str, Entry]
             mode = info.mode | (stat.S_IFLNK if info.issym() else stat.S_IFREG)
             entries[info.name] = Entry(mode, digest.hexdigest(), info.size, int(info.mtime))
     return entries
+
+
+def _old_configuration(cache: Cache) -> str:
+    for info in cache.headers():
+        name = posixpath.basename(info.name)
+        if name in _STORED_CONFIGURATIONS:
+            return f"the job's settings have changed, and its {name} keeps the old ones"
+    return ""
 
 
 def is_git_file(name: str) -> bool:

@@ -2,12 +2,15 @@
 
 import posixpath
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from gzip import GzipFile
 from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Protocol
 
 from ci_matrix.cancellation import Stop
-from ci_matrix.errors import CheckFailedError
+from ci_matrix.errors import BadFileError, CheckFailedError
+from ci_matrix.files import open_decompressed
 from ci_matrix.masking import Masker, save_masked_report
 from ci_matrix.text import valid_utf8
 from ci_matrix.workspace import caches, tars
@@ -98,9 +101,7 @@ def keep_files(matches: Matches, folder: Path, masker: Masker) -> list[str]:
         try:
             with unchecked.open("wb") as file:
                 tars.write_sparse(file, content)
-            with unchecked.open("rb") as saved:
-                is_secret = masker.file_holds_secret(tars.chunks(saved))
-            if is_secret or masker.holds_secret(info.name):
+            if _holds_secret(unchecked, masker) or masker.holds_secret(info.name):
                 notes.append(f"`keep` withholds {info.name}, which holds a secret's value")
                 continue
             path = folder / valid_utf8(info.name)
@@ -110,6 +111,17 @@ def keep_files(matches: Matches, folder: Path, masker: Masker) -> list[str]:
         finally:
             unchecked.unlink(missing_ok=True)
     return notes
+
+
+def _holds_secret(file: Path, masker: Masker) -> bool:
+    """A gzipped file is also read unpacked, as far as it can be."""
+    with file.open("rb") as stream:
+        if masker.file_holds_secret(tars.chunks(stream)):
+            return True
+    with suppress(BadFileError), open_decompressed(file, file.name) as unpacked:
+        is_packed = isinstance(unpacked, GzipFile)
+        return is_packed and masker.file_holds_secret(iter(unpacked.read1, b""))
+    return False
 
 
 def _stays_inside(name: str) -> bool:

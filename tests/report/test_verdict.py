@@ -134,3 +134,10 @@ def test_a_time_out_is_not_excused_by_an_error_that_both_logs_hold(runs, verdict
 def test_a_pass_with_other_inputs_does_not_make_it_flaky(runs, verdict, other):
     earlier = runs.run(runs.job("a"), **other)
     assert verdict(runs.failed("a"), earlier=[earlier]) == ("unknown" if other else "flaky")
+
+
+def test_a_failure_with_another_variable_is_not_flaky_and_can_be_reproduced(host):
+    host.define(job=['test -z "${STRICT:-}"']).commit()
+    host.run().ok()
+    said = host.cli("run", "-e", "STRICT=1").out
+    assert "flaky" not in said and "ci-matrix run -e STRICT job" in said.replace(" --host", "")

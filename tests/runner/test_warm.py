@@ -96,6 +96,12 @@ def test_a_changed_setting_or_image_starts_afresh_and_says_so(tiny):
     assert "stopped" in afresh(tiny.run("--warm").ok()) and len(tiny.containers()) == 1
 
 
+def test_with_no_container_an_inherited_variable_counts(host, monkeypatch):
+    host.define(job=[COUNT]).run("--warm").ok()
+    monkeypatch.setenv("CFLAGS", "-O3")
+    assert afresh(host.run("--warm")) == "its inherited variables changed"
+
+
 def test_old_reports_variables_and_processes_are_gone(anywhere, tmp_path):
     first = (
         'echo "<testsuite/>" >r.xml; echo A=1 >>$CI_MATRIX_ENV; sleep 600 >&- 2>&- & echo $! >pid'

@@ -89,6 +89,38 @@ def test_changed_settings_rebuild_everything(host):
         assert building(host, env={"CFLAGS": flags}).run().ok().printed() == ["built src/a", "1"]
 
 
+def test_a_passed_variable_counts_unless_it_describes_the_run(host, monkeypatch):
+    building(write_dated(host, "src/a", "1"), pass_env=["CFLAGS", "GITHUB_*"]).commit()
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    built = []
+    for number, flags in enumerate(["-O1", "-O1", "-O2"]):
+        monkeypatch.setenv("GITHUB_RUN_ID", str(number))
+        monkeypatch.setenv("CFLAGS", flags)
+        built.append("\nbuilt src/a" in host.cli("ci", "run", "job", "--host").ok().out)
+    assert built == [True, False, True]
+
+
+def test_cmake_does_not_keep_the_flags_of_earlier_settings(host):
+    host.write("CMakeLists.txt", 'project(p C)\nmessage("flags: ${CMAKE_C_FLAGS}")\n')
+    for flags in ("-DONE", "-DTWO"):
+        job = {"cache": ["build"], "env": {"CFLAGS": flags}, "steps": [f"{tool('cmake')} -B build"]}
+        assert f"flags: {flags}" in host.define(job=job).run().ok().log()
+
+
+def test_an_edited_makefile_rebuilds_everything(host):
+    host.define(job={"cache": ["build"], "steps": [f"mkdir -p build; {tool('make')}"]})
+    host.write("a", "").write("Makefile", b"build/a: a\n\ttouch $@\n").run().ok()
+    assert host.write("Makefile", b"build/a: a\n\tfalse\n").run().statuses == {"job": "failed"}
+
+
+@pytest.mark.parametrize("options", [[], ["--warm"]])
+@pytest.mark.parametrize("step", ["make >log 2>&1 || exit 1", "sh build.sh &>log"])
+def test_a_failed_recipe_whose_errors_are_redirected_is_run_again(host, step, options):
+    host.write("Makefile", b"build/a:\n\tmkdir -p build; false >$@\n")
+    host.write("build.sh", tool("make")).define(job={"cache": ["build"], "steps": [step]})
+    assert [host.run(*options).statuses for _ in range(2)] == [{"job": "failed"}] * 2
+
+
 def test_an_output_from_the_future_hides_no_change(host):
     building(host, "touch -d '+1 hour' build/a.o")
     write_dated(host, "src/a", "1").run().ok()

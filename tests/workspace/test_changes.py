@@ -98,6 +98,13 @@ def test_a_change_behind_a_link_in_the_paths(project):
     assert affected(project.write("common/a.h", "2")) == {"app"}
 
 
+def test_a_changed_env_file(project):
+    reads = {"paths": ["src/**"], "image": "debian:12", "docker": {"env_file": ["./ci.env"]}}
+    project.matrix(matrix(reads=reads, plain=["src/**"])).write("ci.env", "A=1").commit()
+    assert altered(project.write("ci.env", "A=2")) == {"reads": ["docker.env_file (ci.env)"]}
+    assert affected(project) == {"reads"}
+
+
 def test_files_that_a_dockerfile_copies(project):
     image = {"dockerfile": "ci/Dockerfile", "context": "ci"}
     project.matrix(matrix(built={"paths": ["src/**"], "image": image}, plain=["src/**"]))

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from ci_matrix.cli.changes import changed_images
+from ci_matrix.cli.changes import changed_setups
 from ci_matrix.cli.cpu_limit import time_limited
 from ci_matrix.cli.display.comparison import as_markdown, as_text
 from ci_matrix.cli.display.output import print_json
@@ -32,7 +32,7 @@ def command(plan: Plan, revision: str, form: str, markdown: bool, as_json: bool)
       ci-matrix diff origin/main --markdown
     """
     changes = changed_since(plan.root, revision)
-    comparison = compare(_plan_at(plan, revision), plan, changed_images(plan, changes))
+    comparison = compare(_plan_at(plan, revision), plan, changed_setups(plan, changes))
     if as_json or form == "json":
         print_json(comparison)
     elif markdown or form == "markdown":

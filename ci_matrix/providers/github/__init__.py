@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 class GitHub(Provider):
     name = "github"
+    variables = ("GITHUB_*", "RUNNER_*", "ACTIONS_*")
     knows_labels = True
     plan_skips_jobs = True
     generated_files = (".github/workflows/ci-matrix*.yml", ".github/actions/ci-matrix*/action.yml")

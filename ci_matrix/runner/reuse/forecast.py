@@ -77,7 +77,7 @@ class Forecast:
             return Outlook(run=last.run.id, reason=key.obstacle)
         same = self._past.find(job.name, key.fingerprint)
         if same and not same.record.status.succeeded:
-            reason = f"with nothing changed, it ended as {same.record.status} in run {same.run.id}"
+            reason = f"just as it is now, it ended as {same.record.status} in run {same.run.id}"
             return Outlook(run=last.run.id, reason=reason)
         if same and stored_files.are_intact(same.record, Stop()):
             return Outlook(reusable=True, run=same.run.id)
