@@ -37,7 +37,7 @@ def _inputs(run: RunRecord) -> tuple[object, ...]:
 def _local_inputs(job: JobRecord) -> dict[str, str]:
     """What `run -e`, `pass_env` or a pulled image can change at one commit.
 
-    In CI these would tell any two runs apart, since each has its own number and may build its image.
+    In CI these would tell any two runs apart: each has its own number, and may build its image.
     """
     return {
         part: digest

@@ -10,6 +10,7 @@ from ci_matrix.adopt.folding.job_body import fold_provider_steps, fold_settings,
 from ci_matrix.adopt.folding.shared_steps import Shareable, SharedSteps
 from ci_matrix.adopt.model import Combination, ImportedConfig, ImportedJob, Setting
 from ci_matrix.adopt.naming import slug, unique_name
+from ci_matrix.adopt.yaml_writer import Comment
 from ci_matrix.errors import BadFileError, Problem
 
 
@@ -76,9 +77,13 @@ class Matrices:
         settings, overrides = fold_settings(grid, all_settings, provider)
         if not grid.axes:  # the default name would be KEY-KEY
             settings = {"name": key, **settings}
-        for section, provider_steps in fold_provider_steps(grid, job.combinations).items():
-            self._step_lists.append((settings.setdefault(provider, {}), section, provider_steps))
+        sections = fold_provider_steps(grid, job.combinations)
         steps = list(fold_steps(grid, job.combinations, self._only_file))
+        if sections and all(isinstance(step.item, Comment) for step in steps):
+            sections[max(sections)][:0] = steps  # `steps` may not be a list of nothing but TODOs
+            steps = []
+        for section, provider_steps in sections.items():
+            self._step_lists.append((settings.setdefault(provider, {}), section, provider_steps))
         if steps:
             self._step_lists.append((settings, "steps", steps))
         matrix = {

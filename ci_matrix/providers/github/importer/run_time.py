@@ -245,12 +245,24 @@ def choose(operator: str, left: RunTime, right: Value) -> Value:
     )
 
 
+def _case(arguments: Sequence[Value]) -> Value:
+    """`case(test, value, ..., default)` gives the value after the first test that holds."""
+    *pairs, value = arguments
+    for test, chosen in reversed(list(zip(pairs[::2], pairs[1::2], strict=True))):
+        value = if_else(test, chosen, value)
+    if isinstance(value, RunTime):
+        return replace(value, source=_call_source("case", arguments))
+    return value
+
+
 def call(function: str, arguments: Sequence[Value]) -> Value:
     """As `functions.call`, where some of the arguments may be unknown."""
     known = [argument for argument in arguments if not isinstance(argument, RunTime)]
     if function == "hashfiles" and arguments:
         patterns = tuple(part for one in arguments for part in (" ", *word(parts_of(one))))
         return computed((f"{HELPER} hash", *patterns), _call_source("hashFiles", arguments))
+    if function == "case" and len(arguments) > 1 and len(arguments) % 2:
+        return _case(arguments)
     if len(known) == len(arguments):
         return functions.call(function, known)
     source = _call_source(function, arguments)

@@ -1,6 +1,7 @@
 """Translates a step that has a script: a `run`, or an action that only retries a command."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -144,8 +145,17 @@ def _shell(node: Node | None, context: Context) -> str:
         return shells.BASH  # unlike `shell: bash`, GitHub's default has no pipefail
     if name in _SHELLS:
         return _SHELLS[name]
-    # A custom shell has {0} for the script's path. We can only pass that as the last argument.
-    command = re.fullmatch(r"""(.+) (["']?)\{0\}\2""", name)
-    if not command or name.startswith("cmd"):
+    if "{0}" not in name or name.startswith("cmd"):
         raise UntranslatableError(f"the shell {name!r} has no counterpart; use bash or pwsh")
-    return to_text(validated((command[1],), scalars.command))
+    # A custom shell has {0} for the script's path, which we pass as the last argument.
+    at_end = re.fullmatch(r"""(.+) (["']?)\{0\}\2""", name)
+    command = to_text(validated((at_end[1] if at_end else name,), scalars.command))
+    return _with_path_inside(command) if "{0}" in command else command
+
+
+def _with_path_inside(command: str) -> str:
+    """A command that takes the script's path last, and puts it wherever this one has {0}."""
+    words = ('"$0"'.join(map(shlex.quote, word.split("{0}"))) for word in shlex.split(command))
+    wrapper = shlex.join(["sh", "-c", " ".join(["exec", *words])])
+    # A shell's first word decides whether its scripts are taken for POSIX ones.
+    return wrapper if re.search(r"(?<![\w.-])(ba)?sh\b", command) else f"env {wrapper}"

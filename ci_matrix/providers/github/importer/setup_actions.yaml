@@ -29,7 +29,7 @@ astral-sh/setup-uv:
     [activate-environment] install venv {working-directory}
     [enable-cache] cache ~/.cache/uv
   defaults: {enable-cache: auto, working-directory: .}
-  ignore: ignore-empty-workdir add-problem-matchers
+  ignore: ignore-empty-workdir add-problem-matchers quiet
   outputs:
     uv-version: $(uv --version | cut -d ' ' -f 2)
     uv-path: $(command -v uv)

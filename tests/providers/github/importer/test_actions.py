@@ -231,3 +231,22 @@ def test_a_service_is_reached_on_localhost_by_a_job_that_had_no_container(projec
     assert job.image == plan.runners[job.runner].image and list(job.services) == ["db"]
     commands = [step.run for step in job.steps[1:]]
     assert commands == ['sh "$GHA" forward 15432 db 5432', "psql -h localhost -p 15432"]
+
+
+def test_a_job_whose_own_steps_are_only_todos(project):
+    project.write(
+        WORKFLOW,
+        """
+        on: push
+        jobs:
+          build: {runs-on: ubuntu-24.04, steps: [{run: make}]}
+          publish:
+            runs-on: ubuntu-24.04
+            if: github.event_name == 'release'
+            steps:
+              - {uses: pypa/gh-action-pypi-publish@release/v1}
+        """,
+    )
+    project.cli("import", WORKFLOW).ok()
+    assert "no pipeline runs this" in (project.root / "configs/matrix.yaml").read_text()
+    assert project.plan().jobs["publish"].provider_steps("github")

@@ -38,6 +38,8 @@ def node(source):
         ("format('{{{0}}} {1}', 1, join(matrix.list, '+'))", "{1} a+b"),
         ("toJSON(matrix.map)", '{\n  "k": "v"\n}'),
         ('join(fromJSON(\'[{"a": 1}, {}, {"a": 2}]\').*.a)', "1,2"),
+        ("case(matrix.n == 1, 'one', matrix.on, '', 'other')", ""),
+        ("case(false, 'one', 'other')", "other"),
         ("env.MODE", "fast"),
         ("env.LATER", "${LATER}"),
         ("false && github.actor", "false"),

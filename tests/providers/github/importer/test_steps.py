@@ -22,7 +22,7 @@ def test_outputs_variables_and_conditions(project):
         project,
         r"""
         on: push
-        env: {MODE: quick, FLAGS: "-a 'b c'", WHERE: "${{ github.ref_name }}/x"}
+        env: {MODE: quick, FLAGS: "-a 'b c'", WHERE: "${{ github.ref_name }}/x", with-hyphen: h}
         jobs:
           a:
             runs-on: ubuntu-24.04
@@ -63,6 +63,8 @@ def test_outputs_variables_and_conditions(project):
                   END
               - shell: python3 {0}
                 run: print("seen a", "${{ steps.set.outputs.n }}!", '${{ secrets.TOKEN != '' }}')
+              - {shell: 'sh -c "bash -e {0} x"', run: 'echo seen a $1 ${{ env.with-hyphen }}'}
+              - {shell: 'python3 {0} y', run: 'import sys; print("seen a", sys.argv[1])'}
               - run: 'echo seen a ${PWD##*/}'
                 working-directory: "data/${{ steps.set.outputs.none || 'sub' }}"
         """,
