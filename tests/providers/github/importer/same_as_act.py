@@ -26,7 +26,10 @@ def under_act(project, event="push", branch="main", tag="", inputs=None):
     if event == "pull_request":
         pull = {"number": 0, "head": {"ref": branch, "sha": sha}, "base": {"ref": "main"}}
         payload = {"number": 0, "pull_request": pull}
-    run = act_on(project, WORKFLOW, event, payload)
+    # When a step fails, act drops whatever it has not yet read of the step's output.
+    pause = project.root.parent / "pause-after-failure"
+    pause.write_text("trap '[ $? = 0 ] || sleep 0.5' EXIT\n")
+    run = act_on(project, WORKFLOW, event, payload, env={"BASH_ENV": pause})
     assert run.results, run.output
     return by_job(run.output.values()), "failure" not in run.results.values()
 
