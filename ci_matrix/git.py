@@ -3,28 +3,37 @@
 import os
 import re
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import IO
 
 from ci_matrix.errors import UsageError
 
 
 def output(
-    folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    into: IO[bytes] | None = None,
 ) -> bytes | None:
-    """What git prints, or None if it fails or is not installed. `env` adds variables."""
+    """What git prints, or None if it fails or is not installed.
+
+    `env` adds variables. With `into`, the output goes to that file instead.
+    """
     try:
         done = subprocess.run(
             ["git", "--no-optional-locks", *arguments],
             cwd=folder,
             env={**os.environ, **(env or {})},
             input=stdin,
-            capture_output=True,
+            stdout=into or subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
             check=False,
         )
     except FileNotFoundError:
         return None
-    return done.stdout if done.returncode == 0 else None
+    return None if done.returncode else done.stdout or b""
 
 
 def line(folder: Path, *arguments: str) -> str:
@@ -41,6 +50,14 @@ def paths(folder: Path, command: str, *arguments: str) -> list[str] | None:
 def records(printed: bytes) -> Iterator[str]:
     """The parts of what a command printed with `-z`, one at a time, since there may be many."""
     return (os.fsdecode(match[0]) for match in re.finditer(rb"[^\0]+", printed))
+
+
+def records_in(chunks: Iterable[bytes]) -> Iterator[str]:
+    """As `records`, for what is too large to hold whole."""
+    unfinished = b""
+    for chunk in chunks:
+        whole, _, unfinished = (unfinished + chunk).rpartition(b"\0")
+        yield from filter(None, os.fsdecode(whole).split("\0"))
 
 
 def files(folder: Path) -> list[str] | None:

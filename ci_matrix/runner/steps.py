@@ -1,10 +1,12 @@
 """Running a job's steps, in order, in a sandbox that is ready."""
 
+from __future__ import annotations
+
 import math
 import time
 from concurrent.futures import Future, wait
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ci_matrix.cancellation import Stop, StoppedError, background
 from ci_matrix.errors import MachineError
@@ -13,7 +15,9 @@ from ci_matrix.machines.step_scripts import condition_script, start_script
 from ci_matrix.matrix.job import Job, Step
 from ci_matrix.records.log import JobLog, StepResult
 from ci_matrix.records.run import Status
-from ci_matrix.runner.testing.step import TestStep
+
+if TYPE_CHECKING:
+    from ci_matrix.runner.testing.step import TestStep
 
 GRACE_AFTER_TIMEOUT = 30  # seconds that `always` and `on_failure` steps get once time is up
 GRACE_BEFORE_KILL = 5  # seconds from SIGTERM to SIGKILL, in which make removes a half-made target
@@ -54,6 +58,8 @@ class Steps:
     def _run_step(self, number: int, step: Step) -> None:
         tests = None
         if step.tests:
+            from ci_matrix.runner.testing.step import TestStep  # its readers are slow to import
+
             tests = TestStep(self._job, number, self._sandbox, self._log)
             self.test_steps.append(tests)
         for retry in range(self._retries + 1):

@@ -5,6 +5,7 @@ such as an older version of this one, stops reading before the record.
 """
 
 import hashlib
+import io
 import os
 import struct
 import tarfile
@@ -39,15 +40,19 @@ class Record(NamedTuple):
     @classmethod
     def of(cls, settings: str, files: Iterable[tuple[str, Entry]]) -> "Record":
         compressor = zlib.compressobj(1)
-        data = bytearray(compressor.compress(f"settings {settings}\0".encode()))
+        data = io.BytesIO()  # which gives up its bytes without copying them
+        data.write(compressor.compress(f"settings {settings}\0".encode()))
         for name, entry in files:
             line = f"{entry.mode} {entry.hash} {entry.mtime} {name}\0"
-            data += compressor.compress(os.fsencode(line))
-        return cls(bytes(data + compressor.flush()))
+            data.write(compressor.compress(os.fsencode(line)))
+        data.write(compressor.flush())
+        return cls(data.getvalue())
 
     def read(self) -> tuple[str, Iterator[tuple[str, Entry]]]:
         """The digest of the job's settings, and each file with the mtime that it was given."""
-        lines = git.records(zlib.decompress(self.data))
+        decompress, step = zlib.decompressobj().decompress, 2**14
+        pieces = (self.data[start : start + step] for start in range(0, len(self.data), step))
+        lines = git.records_in(map(decompress, pieces))
         settings = next(lines).removeprefix("settings ")
         fields = (line.split(" ", 3) for line in lines)
         return settings, ((n, Entry(int(mode), id_, mtime=int(t))) for mode, id_, t, n in fields)

@@ -17,6 +17,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
+from tarfile import REGTYPE
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -26,7 +27,6 @@ from ci_matrix.errors import count_of
 from ci_matrix.workspace import artifacts, caches, disk, tars
 from ci_matrix.workspace.caches import Cache, DamagedCacheError, Record
 from ci_matrix.workspace.delta import Delta
-from ci_matrix.workspace.hashing import blob_id
 from ci_matrix.workspace.manifest import Entry
 from ci_matrix.workspace.sources import Sources, wait_until_past
 from ci_matrix.workspace.tars import Member
@@ -89,7 +89,7 @@ class Contents:
             self._times.newest = max([self._times.newest, *map(disk.newest, existing)])
             wait_until_past(self._times.newest, stop)  # no source may be in the future
         converted = sources.snapshot.converted & self.files.keys()
-        wait_until_past(max(map(self._mtime, converted), default=0), stop)  # see `_index`
+        wait_until_past(max(map(self._mtime, converted), default=0), stop)  # see `_index_mtime`
         # Steps write to a lasting folder directly, and may be cut short with a file half written.
         # So until they are known to have ended, its record says that every source has changed.
         for record_file in lasting.values():
@@ -180,23 +180,21 @@ class Contents:
         if self.has_own_times:
             return entry
         if name in self.sources.indexes:
-            index, mtime = self._index(name)
-            return replace(entry, hash=blob_id("sha1", index), mtime=mtime)
+            index = self.sources.index(name, self._mtime_in_index)
+            return replace(index, mtime=self._index_mtime(name))
         return replace(entry, mtime=self._mtime(name))
 
     def _source_member(self, name: str) -> Member:
         if name not in self.sources.indexes:
             return self.sources.member(name, self._entry(name))
-        index, mtime = self._index(name)
-        member = tars.file(name, index)
-        member.info.mtime = mtime
-        return member
+        entry = self.sources.files[name]
+        info = tars.header(name, REGTYPE, 0o644, self._index_mtime(name), entry.size)
+        return Member(info, self.sources.index_content(name, self._mtime_in_index))
 
-    def _index(self, name: str) -> tuple[bytes, int]:
+    def _index_mtime(self, name: str) -> int:
         """It is newer than converted files, or git would read them, and it lacks their filter."""
-        index = self.sources.index(name, self._mtime_in_index)[0]
         converted = self.sources.snapshot.converted
-        return index, max([self._mtime(name), *(self._mtime(each) + 1 for each in converted)])
+        return max([self._mtime(name), *(self._mtime(each) + 1 for each in converted)])
 
     def _mtime_in_index(self, name: str) -> int:
         return 0 if name in self._received else self._mtime(name)

@@ -12,6 +12,8 @@ from ci_matrix.cancellation import Stop
 from ci_matrix.errors import CheckFailedError, MachineError
 from ci_matrix.workspace.tars import CHUNK, Member, header, write_sparse
 
+READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # which only Windows has
+
 
 class FileChangedError(MachineError):
     """A file is no longer what it was when it was listed."""
@@ -40,8 +42,11 @@ def read_start(path: str, size: int) -> bytes | None:
     try:
         if not stat.S_ISREG(os.lstat(path).st_mode):
             return None
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            return file.read(size)
+        descriptor = os.open(path, READ_FLAGS)
+        try:
+            return os.read(descriptor, size)
+        finally:
+            os.close(descriptor)
     except OSError:
         return None
 

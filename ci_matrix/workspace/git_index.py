@@ -7,7 +7,6 @@ index gets those of the copy. See https://git-scm.com/docs/index-format for vers
 """
 
 import hashlib
-import io
 import os
 import struct
 from collections.abc import Callable, Iterator
@@ -19,6 +18,7 @@ _HEADER = struct.Struct(">4sII")  # signature, version, number of entries
 # ctime and mtime with their nanoseconds, device, inode, mode, owner, group, size
 _STAT = struct.Struct(">8xI4x8xI8xI")
 _HAS_MORE_FLAGS = 0x40  # in the first byte of the flags
+_PIECE_SIZE = 2**16
 
 
 class IndexEntry(NamedTuple):
@@ -51,17 +51,21 @@ def entries(index: bytes, algorithm: str) -> Iterator[IndexEntry]:
 
 def with_stats(
     index: bytes, algorithm: str, stat_of: Callable[[IndexEntry], tuple[int, int]]
-) -> bytes:
+) -> Iterator[bytes]:
     """The index with a new mtime and size for each entry. Zeros make git read the file.
 
-    Extensions are left out: they are caches, and some hold paths of this machine.
+    It comes in pieces, of which the last is its checksum. Extensions are left out: they are caches,
+    and some hold paths of this machine.
     """
-    result = io.BytesIO()  # which gives up its bytes without copying them
-    result.write(index[: _HEADER.size])
+    checksum = hashlib.new(algorithm, usedforsecurity=False)
+    piece = bytearray(index[: _HEADER.size])
     for entry in entries(index, algorithm):
         mtime, size = stat_of(entry)
-        result.write(_STAT.pack(mtime % 2**32, entry.mode, size % 2**32))
-        result.write(index[entry.start + _STAT.size : entry.end])
-    checksum = hashlib.new(algorithm, result.getvalue(), usedforsecurity=False).digest()
-    result.write(checksum)
-    return result.getvalue()
+        piece += _STAT.pack(mtime % 2**32, entry.mode, size % 2**32)
+        piece += index[entry.start + _STAT.size : entry.end]
+        if len(piece) >= _PIECE_SIZE:
+            checksum.update(piece)
+            yield bytes(piece)
+            piece.clear()
+    checksum.update(piece)
+    yield from (bytes(piece), checksum.digest())

@@ -12,7 +12,7 @@ import msgspec
 
 from ci_matrix.cancellation import Stop
 from ci_matrix.files import STATE_FOLDER, atomic_writer
-from ci_matrix.workspace import tars
+from ci_matrix.workspace import disk, tars
 
 CACHE_FILE = "file-hashes"  # in the state folder
 # A file system's clock moves in ticks, of two seconds at worst. A file that was written in the
@@ -42,9 +42,13 @@ def file_id(path: Path, algorithm: str) -> str:
 
 def _read(path: str, algorithm: str, size: int, stop: Stop) -> str:
     hasher = blob_hasher(algorithm, size)
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        for chunk in stop.checking(tars.chunks(file)):
+    descriptor = os.open(path, disk.READ_FLAGS)  # a file object takes longer than most files do
+    try:
+        while chunk := os.read(descriptor, min(size + 4096, tars.CHUNK)):
+            stop.check()
             hasher.update(chunk)
+    finally:
+        os.close(descriptor)
     return hasher.hexdigest()
 
 

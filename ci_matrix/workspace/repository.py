@@ -2,12 +2,14 @@
 
 import os
 import posixpath
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from ci_matrix import git
 from ci_matrix.errors import MachineError
+from ci_matrix.workspace import tars
 
 SUBMODULE = 0o160000  # git's mode for one
 
@@ -54,9 +56,14 @@ class Repository(NamedTuple):
 
     def output(self, *arguments: str, stdin: bytes = b"", **variables: str) -> bytes | None:
         """What a git command prints when run at the top, or None if it fails."""
-        own = {"GIT_DIR": str(self.git_folder), "GIT_WORK_TREE": str(self.top)}
-        own["GIT_INDEX_FILE"] = str(self.git_folder / "index")
-        return git.output(self.top, *arguments, stdin=stdin, env=own | variables)
+        return git.output(self.top, *arguments, stdin=stdin, env=self._variables() | variables)
+
+    def _variables(self) -> dict[str, str]:
+        return {
+            "GIT_DIR": str(self.git_folder),
+            "GIT_WORK_TREE": str(self.top),
+            "GIT_INDEX_FILE": str(self.git_folder / "index"),
+        }
 
     def line(self, *arguments: str) -> str:
         return os.fsdecode(self.output(*arguments) or b"").strip()
@@ -88,13 +95,14 @@ class Repository(NamedTuple):
     def committed_files(self, commit: str) -> Iterator[tuple[str, int, str]]:
         """The name, mode and object id of each file of the project in a commit."""
         command = ("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", self.prefix or ".")
-        listing = self.output(*command)
-        if listing is None:
-            raise MachineError(f"git cannot read commit {commit} in {self.top}; see `git fsck`")
-        for record in git.records(listing):
-            details, _, name = record.partition("\t")
-            mode, _, object_id = details.split()
-            yield name.removeprefix(self.prefix), int(mode, 8), object_id
+        with tempfile.TemporaryFile() as listing:
+            if git.output(self.top, *command, env=self._variables(), into=listing) is None:
+                raise MachineError(f"git cannot read commit {commit} in {self.top}; see `git fsck`")
+            listing.seek(0)
+            for record in git.records_in(tars.chunks(listing)):
+                details, _, name = record.partition("\t")
+                mode, _, object_id = details.split()
+                yield name.removeprefix(self.prefix), int(mode, 8), object_id
 
     def indexed_files(self) -> Iterator[tuple[str, int, str, bool]]:
         """As `committed_files`, for the index; and whether a sparse checkout leaves each out."""

@@ -6,10 +6,12 @@ import posixpath
 import stat
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ci_matrix.cancellation import Stop
 from ci_matrix.workspace import git_index, tars
@@ -26,6 +28,7 @@ _LONGEST_WAIT = 3  # seconds
 _MOST_OUTSIDE_FILES = 10_000
 _MOST_OUTSIDE_BYTES = 256 * 2**20
 _FOLDER = stat.S_IFDIR | 0o755
+_GIT_FILE = stat.S_IFREG | 0o644
 _PLAIN_GIT_FOLDERS = (
     "",
     "/info",
@@ -81,14 +84,12 @@ class Sources:
         """All that a build may depend on: files, folders, and those of git but for its objects."""
         files = self.tree.entries | _folders(self.tree.entries)
         # Git's files are dated by what the indexes hold, so that the same state has the same date.
-        newest = tars.LONG_AGO
-        git_files = dict(self._git_files)
-        for name in self.indexes:
-            git_files[name], newest_in_it = self.index(name, lambda path: files[path].mtime)
-            newest = max(newest, newest_in_it)
+        indexes = {name: self.index(name, lambda path: files[path].mtime) for name in self.indexes}
+        newest = max([tars.LONG_AGO, *(entry.mtime for entry in indexes.values())])
         date = min(newest + 1, int(time.time()))  # git reads files that are no older than its index
-        for name, data in git_files.items():
-            files[name] = Entry(stat.S_IFREG | 0o644, blob_id("sha1", data), len(data), date)
+        for name, data in self._git_files.items():
+            files[name] = Entry(_GIT_FILE, blob_id("sha1", data), len(data), date)
+        files.update((name, replace(entry, mtime=date)) for name, entry in indexes.items())
         return files
 
     @cached_property
@@ -113,26 +114,42 @@ class Sources:
     def size(self) -> int:
         return sum(entry.size for each in (self.files, self.objects) for entry in each.values())
 
-    def index(self, name: str, mtime_of: Callable[[str], int]) -> tuple[bytes, int]:
-        """An index that has these mtimes for the files that match it; and its latest mtime."""
-        tree, folder = self.tree, self.indexes[name]
-        newest = 0
+    def index(self, name: str, mtime_of: Callable[[str], int]) -> Entry:
+        """An index that has these mtimes for the files that match it, dated by the latest."""
+        size = newest = 0
 
-        def stat_of(staged: git_index.IndexEntry) -> tuple[int, int]:
+        def noting(staged: git_index.IndexEntry) -> tuple[int, int]:
             nonlocal newest
-            path = tree.path_of(folder, staged.name)
-            if path not in tree.entries:
-                return 0, 0
-            found = mtime_of(path), tree.entries[path].size
-            if path in self.snapshot.unstaged:
-                # With what it had before, an edit leaves the index the same, and it is not sent.
-                earlier = staged.mtime, staged.size
-                found = (0, 0) if found == earlier else earlier
+            found = self._stat_in_index(self.indexes[name], mtime_of, staged)
             newest = max(newest, found[0])
             return found
 
-        index, algorithm = self._git_folders[folder].index, tree.repositories[folder].algorithm
-        return git_index.with_stats(index, algorithm, stat_of), newest
+        for piece in self._index_with(name, noting):
+            size += len(piece)
+        return Entry(_GIT_FILE, piece.hex(), size, newest)
+
+    def index_content(self, name: str, mtime_of: Callable[[str], int]) -> Iterator[bytes]:
+        return self._index_with(name, partial(self._stat_in_index, self.indexes[name], mtime_of))
+
+    def _index_with(
+        self, name: str, stat_of: Callable[[git_index.IndexEntry], tuple[int, int]]
+    ) -> Iterator[bytes]:
+        folder = self.indexes[name]
+        algorithm = self.tree.repositories[folder].algorithm
+        return git_index.with_stats(self._git_folders[folder].index, algorithm, stat_of)
+
+    def _stat_in_index(
+        self, folder: str, mtime_of: Callable[[str], int], staged: git_index.IndexEntry
+    ) -> tuple[int, int]:
+        path = self.tree.path_of(folder, staged.name)
+        if path not in self.tree.entries:
+            return 0, 0
+        found = mtime_of(path), self.tree.entries[path].size
+        if path in self.snapshot.unstaged:
+            # With what it had before, an edit leaves the index the same, and it is not sent.
+            earlier = staged.mtime, staged.size
+            return (0, 0) if found == earlier else earlier
+        return found
 
     def member(self, name: str, entry: Entry) -> Member:
         """Anything but an index, with the mtime that the entry has."""

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import posixpath
+import struct
 import tarfile
 import time
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,8 @@ CHUNK = 256 * 1024
 _HOLE = bytes(32 * 1024)
 LONG_AGO = 10**9  # the mtime of what has no date of its own
 END = bytes(2 * tarfile.BLOCKSIZE)
+# Name, numbers, checksum, type, no link, magic, no owner's name or device, and the name's folder.
+_USTAR = struct.Struct("100s48s8sc100x8s80x155s12x")
 
 
 class Member(NamedTuple):
@@ -112,9 +115,23 @@ def encode(members: Iterable[Member], owner: tuple[int, int] = (0, 0)) -> Iterat
 def _pieces(members: Iterable[Member], owner: tuple[int, int]) -> Iterator[bytes]:
     for info, content in members:
         info.uid, info.gid = owner
-        yield info.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
+        yield _plain_header(info) or info.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
         yield from content
         yield bytes(-info.size % tarfile.BLOCKSIZE)
+
+
+def _plain_header(info: TarInfo) -> bytes | None:
+    """A regular file's ustar header, if one holds it. tarfile's takes longer than the file."""
+    folder, _, name = info.name.rpartition("/") if len(info.name) > 100 else ("", "", info.name)
+    names_fit = info.name.isascii() and len(name) <= 100 and len(folder) <= 155
+    numbers_fit = max(info.uid, info.gid) < 8**7 and info.size < 8**11 and 0 <= info.mtime < 8**11
+    if not (info.type == tarfile.REGTYPE and names_fit and numbers_fit):
+        return None
+    numbers = info.mode & 0o7777, info.uid, info.gid, info.size, int(info.mtime)
+    fields = name.encode(), b"%07o\0%07o\0%07o\0%011o\0%011o\0" % numbers
+    checksum = sum(b"".join([*fields, b" " * 8, info.type, tarfile.POSIX_MAGIC, folder.encode()]))
+    marks = b"%06o\0 " % checksum, info.type, tarfile.POSIX_MAGIC
+    return _USTAR.pack(*fields, *marks, folder.encode())
 
 
 def headers(tar: tarfile.TarFile) -> Iterator[TarInfo]:

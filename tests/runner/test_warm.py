@@ -61,7 +61,7 @@ def test_only_changes_are_sent(docker, sent):  # noqa: F811
     sent.clear()
     run = docker.write("small", "2\n").run("--warm", "job").ok()
     assert run.printed() == ["2", "500000"] and run.statuses["build"] == "passed"
-    assert b"unchanged" not in sent and b"DIRC" not in sent  # nor git's index
+    assert b"unchanged" not in sent.decoded and b"DIRC" not in sent.decoded  # nor git's index
 
 
 @pytest.mark.parametrize("folder", [".", "sub"])
@@ -94,6 +94,19 @@ def test_a_changed_setting_or_image_starts_afresh_and_says_so(tiny):
     (container,) = tiny.containers()
     tiny.engine.api.restart(container, timeout=0)
     assert "stopped" in afresh(tiny.run("--warm").ok()) and len(tiny.containers()) == 1
+
+
+@pytest.mark.parametrize("size", ["1K", "2M", "9M"])
+def test_artifacts_of_any_size_pass_between_warm_jobs(docker, size):
+    make = f"rm -rf out; mkdir out; head -c {size} /dev/urandom >out/a; ln out/a 'out/b\\n'"
+    show = "cksum out/*; readlink link"
+    docker.define(
+        need={"steps": [make, "ln -sf out/a link", show], "artifacts": ["out", "link"]},
+        job={"needs": ["need"], "steps": [show]},
+    )
+    for is_first in (True, False):
+        run = docker.run("--warm").ok()
+        assert run.printed() == run.printed("need") and bool(afresh(run)) == is_first
 
 
 def test_with_no_container_an_inherited_variable_counts(host, monkeypatch):

@@ -78,10 +78,7 @@ class Container:
                 self.state()  # raises if it is the container that is missing
                 return
             with closing(response):
-                for info, content in tars.decode(cast(IO[bytes], response.raw)):
-                    info.name = info.name.partition("/")[2] or "."
-                    if info.islnk():
-                        info.linkname = info.linkname.partition("/")[2]
+                for info, content in named_from_top(tars.decode(cast(IO[bytes], response.raw))):
                     yield Member(info, self._translating_errors(content, path))
 
     def _translating_errors(self, content: Iterable[bytes], path: str) -> Iterator[bytes]:
@@ -155,6 +152,16 @@ class Container:
                 remove_container(self.engine, self.name)
             self._removed = True
             self.volumes.remove()
+
+
+def named_from_top(members: Iterable[Member]) -> Iterator[Member]:
+    """The members of a tar of one path, with that path's own name replaced by "."."""
+    for member in members:
+        info = member.info
+        info.name = info.name.partition("/")[2] or "."
+        if info.islnk():
+            info.linkname = info.linkname.partition("/")[2]
+        yield member
 
 
 def remove_container(engine: Engine, container: str) -> None:

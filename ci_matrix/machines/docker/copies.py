@@ -24,6 +24,7 @@ from ci_matrix.machines.docker.container import Container
 from ci_matrix.machines.docker.engine import Engine
 from ci_matrix.machines.docker.root_shell import RootShell, delta_script
 from ci_matrix.machines.docker.spec import PROJECT_LABEL, ContainerSpec, Mount
+from ci_matrix.machines.docker.transfer import Transfer
 from ci_matrix.machines.docker.volumes import Volume, Volumes, list_volumes, remove_volume
 from ci_matrix.machines.locks import locked
 from ci_matrix.machines.paths import (
@@ -158,7 +159,7 @@ class Copies:
                         shell.run(f"mv {MOUNT_POINT}/{old.version} {top}")
                         shell.run(delta_script(f"{top}/{contents.sources.folder}", delta))
                     sources = contents.source_members(delta.send if delta else None)
-                    helper.put(
+                    Transfer(helper, shell).put(
                         self._stop.checking(tars.encode(tars.under(top[1:], sources), owner))
                     )
                     shell.run(f"sync -f {top} || sync || :")

@@ -37,16 +37,21 @@ class RootShell:
                 output += chunk
                 if output.endswith(done):
                     return bytes(output.removesuffix(done))
-        said = " ".join(output[-300:].rpartition(b"\0")[2].decode(errors="replace").split())
-        if "no space left" in said.lower():
-            raise MachineError(FULL_DISK)
-        raise ScriptError(said or "it ended early")
+        raise failure(bytes(output))
 
     def close(self) -> None:
         """Wait for the shell to end, with whatever it does on its way out."""
         with closing(self._process), self._engine.translate_errors("run in the container"):
             self._process.send(b"exit\n")
             b"".join(self._process.output)
+
+
+def failure(output: bytes) -> MachineError:
+    """The error for a script that failed after printing this."""
+    said = output.rpartition(b"\0")[2].decode(errors="replace")
+    if "no space left" in said.lower():
+        return MachineError(FULL_DISK)
+    return ScriptError(" ".join(said[-300:].split()) or "it ended early")
 
 
 def delta_script(folder: str, delta: Delta) -> str:

@@ -23,6 +23,7 @@ from ci_matrix.machines.docker.launcher import EARLIER_EVENTS, MEMORY_EVENTS, La
 from ci_matrix.machines.docker.process import interact
 from ci_matrix.machines.docker.services import Services
 from ci_matrix.machines.docker.spec import ContainerSpec
+from ci_matrix.machines.docker.transfer import Transfer
 from ci_matrix.machines.docker.views import Views
 from ci_matrix.machines.machine import LOW_DISK, Output, SandboxInputs, Terminal
 from ci_matrix.matrix.job import Job
@@ -69,6 +70,7 @@ class ContainerSandbox:
     ) -> None:
         self._job = job
         self._container = container
+        self._files: Container | Transfer = container  # what moves files in and out
         self._services = services
         self._image = image
         self._inputs = inputs
@@ -116,7 +118,7 @@ class ContainerSandbox:
         if spec.user_mounts():
             files = (each for each in files if not spec.mounts_over(f"/{each.info.name}"))
         archive = chain(self._setup_tar(scripts), tars.encode(files, self._account.owner))
-        container.put(self._stop.checking(archive))
+        self._files.put(self._stop.checking(archive))
         self._stop.check()
 
     def _setup_tar(self, scripts: dict[str, str]) -> Iterator[bytes]:
@@ -154,7 +156,7 @@ class ContainerSandbox:
         folders = {parent for name in files for parent in tars.parents(name)}
         members = [*map(tars.folder, sorted(folders)), *starmap(tars.file, files.items())]
         scripts = tars.under(step_scripts.FOLDER, members)
-        self._container.put(tars.encode(scripts, self._account.owner))
+        self._files.put(tars.encode(scripts, self._account.owner))
 
     def kill_step(self, grace: int) -> None:
         pid_file = f"{self.scripts}/{step_scripts.PID_FILE}"
@@ -203,7 +205,7 @@ class ContainerSandbox:
         return interact(self._container, command, env, terminal, self._stop)
 
     def read(self, path: str) -> Iterator[Member]:
-        return self._container.get(self._locate(path))
+        return self._files.get(self._locate(path))
 
     def written_files(self) -> Iterable[str]:
         marker = f"{self.scripts}/{step_scripts.debug_script(0)}"  # as old as the workspace

@@ -14,6 +14,7 @@ from ci_matrix.machines.docker.root_shell import RootShell, ScriptError, delta_s
 from ci_matrix.machines.docker.sandbox import ContainerSandbox
 from ci_matrix.machines.docker.services import remove_network
 from ci_matrix.machines.docker.spec import ContainerSpec
+from ci_matrix.machines.docker.transfer import Transfer
 from ci_matrix.machines.docker.views import Views, unmounted
 from ci_matrix.machines.docker.volumes import list_volumes, remove_volume
 from ci_matrix.machines.paths import labelled_path
@@ -58,6 +59,7 @@ class WarmSandbox(ContainerSandbox):
         self._shell = RootShell(container)
         try:
             self._shell.run(_END_PROCESSES)
+            self._files = Transfer(container, self._shell)
             scan = self._scan(self._shell, mark)
             self._contents, delta = self._warm.changes(scan, self._inputs.contents)
             remaining = unmounted(delta, spec, self._contents)

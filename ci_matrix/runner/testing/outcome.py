@@ -1,8 +1,10 @@
 """What a try's test steps add up to."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,7 +16,9 @@ from ci_matrix.records import test_results
 from ci_matrix.records.log import JobLog
 from ci_matrix.records.run import Try
 from ci_matrix.records.test_results import TestResult, TestStatus, TestTotals
-from ci_matrix.runner.testing.step import TestStep
+
+if TYPE_CHECKING:
+    from ci_matrix.runner.testing.step import TestStep
 
 _MOST_FIXED = 100
 

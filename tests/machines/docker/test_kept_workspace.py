@@ -1,6 +1,8 @@
 """The engine's copy of a large tree. A job on it must see what it would if all were sent."""
 
+import base64
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -43,10 +45,18 @@ def large(docker):
     return with_large_tree(docker)
 
 
+class Sent(bytearray):
+    @property
+    def decoded(self):
+        """With what our here-documents hold."""
+        documents = re.findall(rb"base64 -d <<.*\n(.*)\n", self)
+        return bytes(self) + b"".join(map(base64.b64decode, documents))
+
+
 @pytest.fixture
 def sent(docker, monkeypatch):
     """All the bytes that go to the engine."""
-    data = bytearray()
+    data = Sent()
     address = os.environ.get("DOCKER_HOST", "unix:///var/run/docker.sock")
     with faulty(address, {}, sent=data) as proxy, monkeypatch.context() as patch:
         patch.setenv("DOCKER_HOST", proxy)
@@ -75,15 +85,16 @@ def test_every_kind_of_change_arrives(large, more):
     assert "Removed 1 kept workspace" in large.cli("clean").ok().out
 
 
-def test_only_changes_are_sent(docker, sent):
-    with_large_tree(docker, "{} " + "x" * 5000).define(a=["cat tree/0/0"], b=["true"]).commit()
+@pytest.mark.parametrize("size", [5000, 25_000], ids=["in one batch", "in several"])
+def test_only_changes_are_sent(docker, sent, size):
+    with_large_tree(docker, "{} " + "x" * size).define(a=["cat tree/0/0"], b=["true"]).commit()
     docker.run("-j2").ok()
-    assert sent.count(b"77 xxx") == 2  # files 77 and 177, once for both jobs
+    assert sent.decoded.count(b"77 xxx") == 2  # files 77 and 177, once for both jobs
     for change in ("echo edited >tree/0/0", "git commit -qam Edit", "touch -d @1000 tree/9/*"):
         sent.clear()
         shell(docker, change.replace("git", "git -c user.name=a -c user.email=a@b"))
         assert docker.run("a").ok().printed("a") == ["edited"]
-        assert b"77 xxx" not in sent and len(sent) < 100_000
+        assert b"77 xxx" not in sent.decoded and len(sent) < 100_000
 
 
 @pytest.mark.parametrize("anywhere", ["docker"], indirect=True)
@@ -123,14 +134,23 @@ def test_the_volumes_of_a_killed_run_are_removed(large):
     assert large.run("job").ok().printed() == ["0"] and len(large.volumes()) == 1
 
 
-def test_a_change_that_was_cut_short_is_not_believed(large, monkeypatch):
-    large.define(job=["cat tree/0/0 tree/9/99"]).run().ok()
+@pytest.mark.parametrize("has_tar", [True, False])
+def test_a_change_that_was_cut_short_is_not_believed(large, monkeypatch, has_tar):
+    job = {"steps": ["cat tree/0/0 tree/9/99"]}
+    if not has_tar:
+        job["image"] = large.dockerfile("RUN rm /bin/tar")
+    large.define(job=job).run().ok()
     with_large_tree(large, "new {}\n")
     address = os.environ.get("DOCKER_HOST", "unix:///var/run/docker.sock")
-    faults = {"PUT .*ci-matrix-copy-.*/archive": 3, "DELETE .*/volumes/ci-matrix-copy": 99}
+    faults = {"PUT .*ci-matrix-copy-.*/archive": 3, "base64 -d": 3}
+    faults["DELETE .*/volumes/ci-matrix-copy"] = 99
     with monkeypatch.context() as patch, faulty(address, faults) as proxy:
         patch.setenv("DOCKER_HOST", proxy)
-        assert large.run().statuses == {"job": "error"}
+        run = large.run()
+    if has_tar:
+        assert run.printed() == ["new 0", "new 99"] and "slower way" in run.log()
+    else:
+        assert run.statuses == {"job": "error"}
     assert with_large_tree(large).run().ok().printed() == ["0", "99"]
     assert len(large.volumes()) == 1
 
@@ -158,7 +178,7 @@ def test_an_engine_that_refuses_overlays_copies_instead(large, sent, monkeypatch
     sent.clear()
     run = large.run().ok()
     assert run.printed() == ["0"] and "cannot lay an overlay" in run.log()
-    assert b"tree/9/99" not in sent
+    assert b"tree/9/99" not in sent.decoded
 
 
 def test_an_image_with_its_own_workspace_or_without_rm(large):
