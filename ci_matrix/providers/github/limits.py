@@ -1,6 +1,5 @@
 """What GitHub would refuse. It often does so silently, by starting no job at all."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -28,8 +27,6 @@ def check_workflow(path: str, text: str, graph: Graph) -> None:
     check_size(text, MAX_FILE, what, advice, at)
     results = "cancelled " * len(graph.nodes)  # the longest that the gate's input can be
     check_size(results, MAX_VARIABLE, "the gate's input", "split the pipeline", at)
-    if _is_surely_small(text):
-        return
     events, size = parsed_size(text)
     if events > MAX_EVENTS:
         message = f"{what} would be {events:,} YAML events, and GitHub reads {MAX_EVENTS:,}"
@@ -37,12 +34,6 @@ def check_workflow(path: str, text: str, graph: Graph) -> None:
     if size > MAX_PARSED:
         message = f"{what} would be {size:,} bytes once parsed, and GitHub holds {MAX_PARSED:,}"
         raise BadFileError([Problem(at, f"{message}; move long provider steps into scripts")])
-
-
-def _is_surely_small(text: str) -> bool:
-    """Parsing is slow. With no alias, each key or item makes at most five events."""
-    entries = sum(map(text.count, (":", ",", "- ", "-\n", "[", "{", "?")))
-    return 5 * entries < MAX_EVENTS and not re.search(r"[\s\[{,]\*\w", text)
 
 
 def parsed_size(text: str) -> tuple[int, int]:
