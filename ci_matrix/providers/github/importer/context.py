@@ -261,8 +261,6 @@ class Context:
             return self.step_env[name]
         if name in self.env and not (self.prefers_variables and f"env.{name}" in self.variables):
             return self.env[name]
-        if f"env.{name}" in self.known:
-            return self.known[f"env.{name}"]
         if not (name.isascii() and name.isidentifier()):
             raise UntranslatableError(f"env.{name} is no variable that a job can have")
         return run_time.variable(Variable(name))

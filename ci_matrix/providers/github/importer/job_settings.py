@@ -73,17 +73,7 @@ def _read_env(env: Node | None, draft: Draft) -> None:
     for entry in filter(None, entries):
         source = next(iter(entry.values())) if isinstance(entry, Table) else entry
         with draft.combination.translating(source):
-            if isinstance(entry, Table) and "-" in (name := str(next(iter(entry)))):
-                _keep_for_expressions(name, source, context, draft)
-            else:
-                draft.env |= scripts.read_env(entry, context)
-
-
-def _keep_for_expressions(name: str, value: Node, context: Context, draft: Draft) -> None:
-    """No shell can read a variable with a hyphen in its name, but `${{ env.NAME }}` can."""
-    draft.context = draft.context.with_known({f"env.{name}": context.text(value)})
-    message = f"{name} is put into expressions, but is no variable; rename it if a program reads it"
-    draft.combination.add_todo(value.at, message)
+            draft.env |= scripts.read_env(entry, context)
 
 
 def _set_env(draft: Draft) -> None:
