@@ -19,7 +19,9 @@ from ci_matrix.errors import CiMatrixError, MachineError, UsageError
 from ci_matrix.files import Folder, state_folder, write_atomically
 from ci_matrix.machines.locks import try_lock
 from ci_matrix.machines.pool import MachineOptions
+from ci_matrix.matrix.choosing_tests import with_test_choices
 from ci_matrix.matrix.decide import Situation
+from ci_matrix.matrix.job import TestChoice
 from ci_matrix.matrix.load import MATRIX_FILES, resolve
 from ci_matrix.matrix.plan import Plan
 from ci_matrix.matrix.selection import Selection
@@ -112,6 +114,7 @@ class Bisection:
     ) -> None:
         self._plan = plan
         self._machines = machines
+        self._choices: dict[str, TestChoice | None] | None = None
         self._rules = load_rules(plan.root, plan.rules)
         self._folder = bisect_folder(plan.root)
         self._file = self._folder / "progress.json"
@@ -143,7 +146,13 @@ class Bisection:
         """Run the job and its needs at a commit. Raises StoppedError if the user interrupts it."""
         question = self.progress.question
         tree = commit_tree(self._plan.root, commit)
+        choices = self._test_choices(stop)
         plan, selected = self._jobs_at(tree, stop)
+        jobs = {
+            name: replace(job, test_choice=choices.get(name) or job.test_choice)
+            for name, job in selected.jobs.items()
+        }
+        selected = replace(selected, jobs=jobs)
         pipeline = self._plan.pipelines.get(question.pipeline)
         origin = local_origin(self._plan, Situation(pipeline=pipeline, branch=question.branch), {})
         root = self._plan.root.absolute()
@@ -181,6 +190,15 @@ class Bisection:
             if not (trial.machine_error and trial.result is Result.SKIPPED)
         ]
         return progress
+
+    def _test_choices(self, stop: Stop) -> dict[str, TestChoice | None]:
+        """Those of the bad commit. By its own, a commit could pass for leaving the test out."""
+        if self._choices is None:
+            question = self.progress.question
+            plan, selected = self._jobs_at(commit_tree(self._plan.root, question.bad), stop)
+            jobs = with_test_choices(plan, selected.jobs, Situation(branch=question.branch))
+            self._choices = {name: job.test_choice for name, job in jobs.items()}
+        return self._choices
 
     def _jobs_at(self, tree: SourceTree, stop: Stop) -> tuple[Plan, SelectedJobs]:
         """By the commit's own matrix, or by today's if that one cannot run the job."""

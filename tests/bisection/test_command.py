@@ -1,6 +1,8 @@
+import json
 import shlex
 import signal
 import subprocess
+import sys
 
 from ci_matrix.runner.cleaning import bisect_folder
 from tests.project import Project
@@ -245,3 +247,18 @@ def test_a_job_that_this_machine_cannot_run_is_an_error(host):
     host.define(job={"steps": ["true"], "gpu": "cuda", "gpus": 64}).commit()
     result = host.cli("bisect", "job")
     assert (result.code, "cannot run on this machine" in result.err) == (3, True)
+
+
+def test_every_commit_runs_the_tests_that_the_bad_one_does(host):
+    step = {"tests": "pytest", "run": f"{sys.executable} -m pytest"}
+    host.define(job={"shards": 2, "steps": [step]})
+    host.write("disabled-configs.txt", "job::test_it.py::test_off\n")
+    tests = "def test_off(): raise MemoryError\ndef test_a(): assert {}\ndef test_b(): pass\n"
+
+    def commit(works, a, b):
+        times = {"test_it.py::test_a": a, "test_it.py::test_b": b, "test_it.py::test_off": 0.1}
+        host.write("configs/test-times.json", json.dumps(times))
+        return host.write("test_it.py", tests.format(works)).commit()
+
+    good, fault, _ = commit(True, 9, 1), commit(False, 9, 1), commit(False, 1, 9)
+    assert host.cli("bisect", "job-2of2", "--good", good, "--json").json()["culprit"] == fault
