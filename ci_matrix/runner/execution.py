@@ -235,6 +235,8 @@ class Execution:
         choice = self._job.test_choice
         if tests and tests.nothing_matched and not (choice and choice.is_needed):
             return Status.SKIPPED, test_remarks[0]
+        if tests and tests.all_skipped and not self._job.keyword:
+            return Status.SKIPPED, f"no test ran ({tests.totals})"
         if self._job.hands_over:
             self._hand_over(sandbox, log)
         if not steps.any_ran:

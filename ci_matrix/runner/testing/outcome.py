@@ -28,6 +28,7 @@ class TestOutcome(NamedTuple):
     totals: TestTotals
     remarks: list[str]  # for the reason of a pass
     nothing_matched: bool  # `run -k` left no test, in any shard
+    all_skipped: bool  # by themselves, as without a GPU. Never for a shard, which has only some
 
 
 def save_outcome(
@@ -58,7 +59,8 @@ def save_outcome(
     flaky = [result.name for result in results if result.status is TestStatus.FLAKY]
     if flaky:
         remarks.append(f"flaky: {abridge(flaky, 3)}")
-    return TestOutcome(path, totals, remarks, nothing_matched)
+    all_skipped = not job.shard and {result.status for result in results} == {TestStatus.SKIPPED}
+    return TestOutcome(path, totals, remarks, nothing_matched, all_skipped)
 
 
 def _masked(result: TestResult, log: JobLog) -> TestResult:

@@ -184,3 +184,8 @@ def test_the_image_needs_nothing_new(docker, gtest_program, monkeypatch):
     finally:
         docker.engine.api.remove_image(name, force=True)
     assert "3 tests: 2 passed, 1 disabled" in run.ok().err
+
+
+def test_a_job_whose_tests_all_skip_themselves_is_not_green(suite):
+    run = suite.define(["only"]).does("only", "exit 77").run()
+    assert (run.code, run.statuses) == (3, {"job": "skipped"}) and "no test ran" in run.reason()
