@@ -34,6 +34,8 @@ _SYNTAX = re.compile(
     re.DOTALL,
 )
 _PIPE = re.compile(r"(?<!\|)\|(?!\|)")
+_COMMAND_START = re.compile(r"(\A|(?<!\\)\n|&&|\||;)[ \t]*\Z")
+_HOLDS_CODE = r"*[![:alnum:]\ _./:@%+,=*-]*"  # a shell's pattern
 _SPECIAL_IN_DOUBLE_QUOTES = re.compile(r'["$`\\]')
 
 
@@ -251,7 +253,23 @@ def _preamble(step: Step) -> TextParts:
     for number, (name, value) in enumerate(dynamic.items()):
         # In one command, so that no value sees another that this step sets.
         code += (" \\\n  " if number else "export ", f"{name}=", *double_quoted(value))
-    return (*code, "\n") if dynamic else code
+    if dynamic:
+        code += ("\n",)
+    for variable in _commands_from_variables(step):
+        message = f"{variable.name} holds shell code, which is not run; write it into the script"
+        code += ("case ", variable, f" in {_HOLDS_CODE}) echo '{message}' >&2; exit 1 ;; esac\n")
+    return code
+
+
+def _commands_from_variables(step: Step) -> list[Variable]:
+    """Those that start a command. A shell would take a `&& make check` in one for arguments."""
+    found, before = [], ""
+    for part in step.run if step.source and is_posix(step.shell) else ():
+        is_plain = isinstance(part, Variable) and "<<" not in before and not quoting_at_end(before)
+        if isinstance(part, Variable) and is_plain and _COMMAND_START.search(before):
+            found.append(part)
+        before += part_text(part)
+    return list(dict.fromkeys(found))
 
 
 def with_final_newline(script: TextParts) -> TextParts:

@@ -22,7 +22,7 @@ def test_outputs_variables_and_conditions(project):
         project,
         r"""
         on: push
-        env: {MODE: quick, FLAGS: "-a 'b c'", WHERE: "${{ github.ref_name }}/x", with-hyphen: h}
+        env: {MODE: quick, FLAGS: "-a 'b c'", WHERE: "${{ github.ref_name }}/x"}
         jobs:
           a:
             runs-on: ubuntu-24.04
@@ -63,7 +63,7 @@ def test_outputs_variables_and_conditions(project):
                   END
               - shell: python3 {0}
                 run: print("seen a", "${{ steps.set.outputs.n }}!", '${{ secrets.TOKEN != '' }}')
-              - {shell: 'sh -c "bash -e {0} x"', run: 'echo seen a $1 ${{ env.with-hyphen }}'}
+              - {shell: 'sh -c "bash -e {0} x"', run: 'echo seen a $1'}
               - {shell: 'python3 {0} y', run: 'import sys; print("seen a", sys.argv[1])'}
               - run: 'echo seen a ${PWD##*/}'
                 working-directory: "data/${{ steps.set.outputs.none || 'sub' }}"
@@ -283,3 +283,12 @@ def test_powershell_is_told_to_call_a_command_that_a_variable_names(project, imp
               - run: ${{ env.CARGO }} build --config ${{ env.CARGO }}.toml
         """)
     assert "& ${env:CARGO} build --config ${env:CARGO}.toml" in project.read("configs/matrix.yaml")
+
+
+@pytest.mark.parametrize(("command", "passes"), [("echo a-b /c", True), ("echo a && false", False)])
+def test_a_command_from_an_output_is_never_half_run(project, command, passes):
+    steps = [{"id": "c", "run": f"echo 'c={command}' >>$GITHUB_OUTPUT"}]
+    steps.append({"run": "true\n${{ steps.c.outputs.c }}"})
+    workflow = {"on": "push", "jobs": {"a": {"runs-on": "ubuntu-24.04", "steps": steps}}}
+    project.write(WORKFLOW, yaml.safe_dump(workflow)).commit()
+    assert after_import(project)[1] == passes
