@@ -19,13 +19,14 @@ from ci_matrix.records import history
 from ci_matrix.workspace import tars
 from tests.workbench import Outcome, Workbench, eventually
 
-# What make would do, for an image that has none. With $PAUSE, it stops in the middle of a target.
+# What make would do, for an image that has none. With $PAUSE_KEY, it stops in the middle of a
+# target. That is named as a secret, since any other variable would put the cache out of date.
 MAKE = """mkdir -p build; : >$CI_MATRIX_JOB.out
 for source in src/*.c; do
   object=build/${source#src/}.o
   if [ ! -e $object -o $source -nt $object -o src/common.h -nt $object ]; then
     : >$object
-    [ -z "$PAUSE" ] || { echo paused; sleep $PAUSE; }
+    [ -z "$PAUSE_KEY" ] || { echo paused; sleep $PAUSE_KEY; }
     cat src/common.h $source >$object && ! grep -q error $object ||
       { echo "make: *** [Makefile:1: $object] Error 1"; exit 2; }
   fi
@@ -165,7 +166,7 @@ class History:
     def time_out(self):
         self.edit(["src/a.c"])
         self._define(timeout="1s")
-        with mock.patch.dict(os.environ, PAUSE="600"):
+        with mock.patch.dict(os.environ, PAUSE_KEY="600"):
             self._note(self.bench.run(self.random.choice(JOBS[:2]), *self._maybe_warm()))
         self._define()
 
@@ -175,7 +176,7 @@ class History:
         runs = history.runs_folder(self.bench.root)
         earlier = set(runs.glob("*"))
         arguments = [*JOBS[:2], *self._maybe_warm()]
-        process = self.bench.start("run", *arguments, env=os.environ | {"PAUSE": "600"})
+        process = self.bench.start("run", *arguments, env=os.environ | {"PAUSE_KEY": "600"})
 
         def has_paused():
             logs = (log for run in set(runs.glob("*")) - earlier for log in run.glob("*/*/*.log"))
@@ -283,7 +284,7 @@ class History:
             raise MismatchError("\n".join([*self.story[:1], *self.story[1:][-40:], problem]))
 
     def _define(self, **settings):
-        make = {"cache": ["build"], "pass_env": ["PAUSE"], "steps": [MAKE], **settings}
+        make = {"cache": ["build"], "pass_env": ["PAUSE_KEY"], "steps": [MAKE], **settings}
         jobs = {
             "build": make,
             "kernel": make | {"inputs": ["src/"]},
