@@ -263,10 +263,17 @@ def _preamble(step: Step) -> TextParts:
 
 def _commands_from_variables(step: Step) -> list[Variable]:
     """Those that start a command. A shell would take a `&& make check` in one for arguments."""
+    if not (step.source and is_posix(step.shell)):
+        return []
     found, before = [], ""
-    for part in step.run if step.source and is_posix(step.shell) else ():
-        is_plain = isinstance(part, Variable) and "<<" not in before and not quoting_at_end(before)
-        if isinstance(part, Variable) and is_plain and _COMMAND_START.search(before):
+    for part in step.run:
+        if "<<" in before:  # the rest may be the text of a here-document
+            break
+        if (
+            isinstance(part, Variable)
+            and _COMMAND_START.search(before)
+            and not quoting_at_end(before)
+        ):
             found.append(part)
         before += part_text(part)
     return list(dict.fromkeys(found))

@@ -192,7 +192,10 @@ class Bisection:
         return progress
 
     def _test_choices(self, stop: Stop) -> dict[str, TestChoice | None]:
-        """Those of the bad commit. By its own, a commit could pass for leaving the test out."""
+        """The bad commit's disabled tests and times, which every commit runs with.
+
+        With its own, a commit could pass only because the failing test was in another shard.
+        """
         if self._choices is None:
             question = self.progress.question
             plan, selected = self._jobs_at(commit_tree(self._plan.root, question.bad), stop)

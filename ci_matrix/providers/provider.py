@@ -85,7 +85,7 @@ class Provider(Protocol):
     generated_files: tuple[str, ...]  # globs that match every file that it may generate
     # What else a user can do with a hand-written file that is in the way of a generated one.
     hand_written_advice: str = ""
-    variables: tuple[str, ...] = ()  # globs for those in which it tells a job about the run
+    variables: tuple[str, ...] = ()  # globs for the variables that it sets to describe a run
     knows_labels: bool = False  # whether its jobs can see a pull request's labels
     plan_skips_jobs: bool = False  # whether its plan job can keep a job from starting
 

@@ -39,7 +39,7 @@ class Origin(Struct, frozen=True, kw_only=True):
     base_sha: str = ""
     run_id: str = ""  # the provider's; a local run fills in its own
     provider: str = ""  # "" for a local run
-    provider_variables: tuple[str, ...] = ()  # globs for those in which it describes the run
+    provider_variables: tuple[str, ...] = ()  # globs for the variables that the provider sets
     env: Mapping[str, str] = {}  # from `run -e`
 
 

@@ -90,7 +90,7 @@ class JobFiles:
             log.note("`cache` is not saved: a step was cut short, and may have half written a file")
             return
         failed = failed_targets(self._job, log)
-        if failed is None or (failed and self._lasting_folders()):  # those are kept whole
+        if failed is None or (failed and self._lasting_folders()):  # no file can be left out
             log.note("`cache` is not saved: make failed, and may have half written a file")
             return
         contents.mark_written(sandbox.written_files())

@@ -12,13 +12,14 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from ci_matrix.workspace import tars
+
 SETTINGS = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
 
 _HEADER = struct.Struct(">4sII")  # signature, version, number of entries
 # ctime and mtime with their nanoseconds, device, inode, mode, owner, group, size
 _STAT = struct.Struct(">8xI4x8xI8xI")
 _HAS_MORE_FLAGS = 0x40  # in the first byte of the flags
-_PIECE_SIZE = 2**16
 
 
 class IndexEntry(NamedTuple):
@@ -57,15 +58,16 @@ def with_stats(
     It comes in pieces, of which the last is its checksum. Extensions are left out: they are caches,
     and some hold paths of this machine.
     """
+
+    def pieces() -> Iterator[bytes]:
+        yield index[: _HEADER.size]
+        for entry in entries(index, algorithm):
+            mtime, size = stat_of(entry)
+            stats = _STAT.pack(mtime % 2**32, entry.mode, size % 2**32)
+            yield stats + index[entry.start + _STAT.size : entry.end]
+
     checksum = hashlib.new(algorithm, usedforsecurity=False)
-    piece = bytearray(index[: _HEADER.size])
-    for entry in entries(index, algorithm):
-        mtime, size = stat_of(entry)
-        piece += _STAT.pack(mtime % 2**32, entry.mode, size % 2**32)
-        piece += index[entry.start + _STAT.size : entry.end]
-        if len(piece) >= _PIECE_SIZE:
-            checksum.update(piece)
-            yield bytes(piece)
-            piece.clear()
-    checksum.update(piece)
-    yield from (bytes(piece), checksum.digest())
+    for batch in tars.batched(pieces()):
+        checksum.update(batch)
+        yield batch
+    yield checksum.digest()

@@ -103,13 +103,19 @@ def write_sparse(stream: IO[bytes], content: Iterable[bytes]) -> None:
 
 def encode(members: Iterable[Member], owner: tuple[int, int] = (0, 0)) -> Iterator[bytes]:
     """A tar without its END, so that several can be joined."""
-    buffer = bytearray()  # sending each small piece by itself would be slow
-    for piece in _pieces(members, owner):
+    return batched(_pieces(members, owner))  # sending each small piece by itself would be slow
+
+
+def batched(pieces: Iterable[bytes], size: int = CHUNK) -> Iterator[bytes]:
+    """The same bytes, joined so that every piece but the last has at least this size."""
+    buffer = bytearray()
+    for piece in pieces:
         buffer += piece
-        if len(buffer) >= CHUNK:
+        if len(buffer) >= size:
             yield bytes(buffer)
             buffer.clear()
-    yield bytes(buffer)
+    if buffer:
+        yield bytes(buffer)
 
 
 def _pieces(members: Iterable[Member], owner: tuple[int, int]) -> Iterator[bytes]:
@@ -121,7 +127,10 @@ def _pieces(members: Iterable[Member], owner: tuple[int, int]) -> Iterator[bytes
 
 
 def _plain_header(info: TarInfo) -> bytes | None:
-    """A regular file's ustar header, if one holds it. tarfile's takes longer than the file."""
+    """The ustar header of a regular file, or None if it does not fit in one.
+
+    tarfile takes longer to make a header than it takes us to read a small file.
+    """
     folder, _, name = info.name.rpartition("/") if len(info.name) > 100 else ("", "", info.name)
     names_fit = info.name.isascii() and len(name) <= 100 and len(folder) <= 155
     numbers_fit = max(info.uid, info.gid) < 8**7 and info.size < 8**11 and 0 <= info.mtime < 8**11

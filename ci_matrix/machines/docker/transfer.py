@@ -40,7 +40,7 @@ class Transfer:
         if not self._has_tar:
             self._container.put(archive)
             return
-        batches = _batches(chain(archive, [tars.END]))
+        batches = tars.batched(chain(archive, [tars.END]), _BATCH)
         first = next(batches)
         if len(first) < _BATCH:
             self._shell.run(f"base64 -d <<'.' | {_UNPACK}\n{base64.b64encode(first).decode()}\n.")
@@ -72,14 +72,3 @@ class Transfer:
         if not output.endswith(b"whole"):
             return self._container.get(path)
         return named_from_top(tars.decode(io.BytesIO(output)))
-
-
-def _batches(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    batch = bytearray()
-    for chunk in chunks:
-        batch += chunk
-        if len(batch) >= _BATCH:
-            yield bytes(batch)
-            batch.clear()
-    if batch:
-        yield bytes(batch)

@@ -28,7 +28,7 @@ class TestOutcome(NamedTuple):
     totals: TestTotals
     remarks: list[str]  # for the reason of a pass
     nothing_matched: bool  # `run -k` left no test, in any shard
-    all_skipped: bool  # by themselves, as without a GPU. Never for a shard, which has only some
+    all_skipped: bool  # every test skipped itself. False for a shard, which has only some tests
 
 
 def save_outcome(
